@@ -1,0 +1,1 @@
+"""Labelled photos: reading, checking, splitting, augmenting and batching them."""

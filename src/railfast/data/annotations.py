@@ -1,0 +1,82 @@
+"""The one annotation type: boxes as `xyxy`, in pixels of the upright image."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from railfast.storage import digest, read_record, write_record
+
+MANIFEST = "dataset.json"
+
+
+class Box(NamedTuple):
+    label: str
+    x1: float
+    y1: float
+    x2: float
+    y2: float
+    difficult: bool = False  # neither a hit nor a miss when scoring
+    crowd: bool = False  # a region of many objects; ignored in scoring and hidden in training
+
+
+@dataclass(frozen=True)
+class Photo:
+    file: str  # relative to the dataset's root, with forward slashes
+    width: int
+    height: int
+    boxes: tuple[Box, ...]
+    digest: str = ""  # of the file's bytes
+    taken: float | None = None  # EXIF capture time, in seconds
+    given_split: str | None = None  # the split that came with the data
+
+    @property
+    def xyxy(self) -> np.ndarray:
+        return np.array([box[1:5] for box in self.boxes], np.float64).reshape(-1, 4)
+
+
+@dataclass(frozen=True)
+class Dataset:
+    root: Path
+    classes: tuple[str, ...]
+    photos: tuple[Photo, ...]
+    synthetic: bool = False  # drawn, so that every result from it must say so
+
+    def path(self, photo: Photo) -> Path:
+        return self.root / photo.file
+
+    def labels(self, photo: Photo) -> np.ndarray:
+        """The index in `classes` of each of the photo's boxes."""
+        return np.array([self.classes.index(box.label) for box in photo.boxes], np.int64)
+
+    def with_photos(self, photos: Iterable[Photo]) -> "Dataset":
+        return replace(self, photos=tuple(photos))
+
+    def count_boxes(self) -> dict[str, int]:
+        counts = Counter(box.label for photo in self.photos for box in photo.boxes)
+        return {name: counts[name] for name in self.classes}
+
+    @cached_property
+    def digest(self) -> str:
+        """Changes with any pixel, label or class, and not with where the dataset lies."""
+        return digest([self.classes, [(photo.digest, photo.boxes) for photo in self.photos]])
+
+
+def save_dataset(dataset: Dataset, folder: Path) -> None:
+    """Describe a dataset whose photos lie in `folder / "images"`."""
+    photos = [asdict(photo) for photo in dataset.photos]
+    record = {"classes": dataset.classes, "synthetic": dataset.synthetic, "photos": photos}
+    write_record(folder / MANIFEST, record)
+
+
+def load_dataset(folder: Path) -> Dataset:
+    def photo(fields: dict[str, Any]) -> Photo:
+        return Photo(**{**fields, "boxes": tuple(Box(*box) for box in fields["boxes"])})
+
+    record = read_record(folder / MANIFEST)
+    photos = tuple(map(photo, record["photos"]))
+    return Dataset(folder / "images", tuple(record["classes"]), photos, record["synthetic"])

@@ -1,0 +1,107 @@
+"""Decoding photos: upright, RGB, and no larger than the job needs."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+from PIL import ExifTags, Image, ImageOps
+
+from railfast.errors import RailfastError
+
+IMAGE_SUFFIXES = frozenset({".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp"})
+FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP")
+MAX_PIXELS = 150_000_000
+PAD_GREY = 114
+
+
+class ImageError(RailfastError):
+    def __init__(self, path: Path, cause: str) -> None:
+        super().__init__(f"{path}: {cause}")
+        self.path, self.cause = path, cause
+
+    def __reduce__(self) -> tuple[type, tuple[Path, str]]:
+        return ImageError, (self.path, self.cause)
+
+
+class Header(NamedTuple):
+    width: int  # upright
+    height: int
+    orientation: int  # EXIF; 1 is upright as stored
+    taken: float | None
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Image.Image]:
+    too_large = f"has more than {MAX_PIXELS:,} pixels. Scale it down or cut it into parts."
+    try:
+        with Image.open(path, formats=FORMATS) as image:
+            if image.width * image.height > MAX_PIXELS:
+                raise ImageError(path, too_large)
+            yield image
+    except Image.DecompressionBombError as error:
+        raise ImageError(path, too_large) from error
+    except Image.UnidentifiedImageError as error:
+        cause = "is not a JPEG, PNG, BMP, TIFF or WebP image. Replace or remove it."
+        raise ImageError(path, cause) from error
+    except (OSError, SyntaxError, ValueError) as error:
+        raise ImageError(path, f"cannot be read ({error}). Replace or remove it.") from error
+
+
+# Pillow warns from 89 million pixels; MAX_PIXELS is the limit here.
+warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
+
+
+def _capture_time(exif: Image.Exif) -> float | None:
+    stamp = exif.get_ifd(ExifTags.IFD.Exif).get(ExifTags.Base.DateTimeOriginal)
+    try:
+        return datetime.strptime(str(stamp), "%Y:%m:%d %H:%M:%S").replace(tzinfo=UTC).timestamp()
+    except ValueError:
+        return None
+
+
+def _header(image: Image.Image) -> Header:
+    exif = image.getexif()
+    orientation = exif.get(ExifTags.Base.Orientation, 1)
+    # Pillow already reports a TIFF's upright size.
+    turned = orientation in (5, 6, 7, 8) and image.format != "TIFF"
+    width, height = image.size[::-1] if turned else image.size
+    return Header(width, height, orientation, _capture_time(exif))
+
+
+def fitted_size(width: int, height: int, longest: int) -> tuple[int, int]:
+    scale = longest / max(width, height)
+    return max(1, round(width * scale)), max(1, round(height * scale))
+
+
+def read_image(path: Path, longest: int) -> tuple[np.ndarray, Header]:
+    """Upright RGB pixels whose longer side is `longest`, and the facts of the full photo."""
+    with _opened(path) as image:
+        header = _header(image)
+        image.draft("RGB", fitted_size(*image.size, longest))
+        ImageOps.exif_transpose(image, in_place=True)
+        if image.mode.startswith("I"):  # Pillow would clip 16-bit grey, not scale it
+            pixels = cv2.cvtColor((np.asarray(image) >> 8).astype(np.uint8), cv2.COLOR_GRAY2RGB)
+        else:
+            pixels = np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
+    method = cv2.INTER_AREA if max(pixels.shape[:2]) > longest else cv2.INTER_LINEAR
+    size = fitted_size(header.width, header.height, longest)
+    return cv2.resize(pixels, size, interpolation=method), header
+
+
+def pad_to_square(pixels: np.ndarray) -> np.ndarray:
+    """Pad on the right or at the bottom, so that coordinates stay as they are."""
+    height, width = pixels.shape[:2]
+    side = max(height, width)
+    return cv2.copyMakeBorder(
+        pixels, 0, side - height, 0, side - width, cv2.BORDER_CONSTANT, value=(PAD_GREY,) * 3
+    )
+
+
+def write_jpeg(path: Path, pixels: np.ndarray) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    Image.fromarray(pixels).save(path, "JPEG", quality=92)

@@ -1,0 +1,1 @@
+"""The embedded sample: synthetic top-down track scenes, drawn from a seed."""

@@ -1,0 +1,59 @@
+"""The one path from photos to detections, for validation, testing and prediction alike."""
+
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from railfast.data.detections import Detections
+from railfast.data.images import pad_to_square, read_image
+from railfast.hardware import pick_device
+from railfast.inference.postprocess import SCORING_CONFIDENCE, onto_photo, select_detections
+from railfast.models.detector import Detector, as_input
+from railfast.models.weights import load_weights
+from railfast.parallel import map_threads
+
+PIXELS_PER_BATCH = 4 * 640 * 640
+
+
+class Resized(NamedTuple):
+    pixels: np.ndarray  # RGB, with the longer side at the model's size
+    full: tuple[int, int]  # the photo's own width and height
+
+
+class Predictor:
+    def __init__(self, model: Detector, classes: tuple[str, ...], size: int) -> None:
+        self.model, self.classes, self.size = model.eval(), classes, size
+        self.device = next(model.parameters()).device
+
+    @classmethod
+    def load(cls, run: Path) -> "Predictor":
+        model, description = load_weights(run)
+        model.fuse()
+        model.to(pick_device(), memory_format=torch.channels_last)  # type: ignore[call-overload]
+        return cls(model, description.classes, description.size)
+
+    def read(self, path: Path) -> Resized:
+        pixels, header = read_image(path, self.size)
+        return Resized(pixels, (header.width, header.height))
+
+    def detect_files(
+        self, paths: Iterable[Path], confidence: float = SCORING_CONFIDENCE
+    ) -> Iterator[Detections]:
+        return self.detect(map_threads(self.read, paths), confidence)
+
+    def detect(
+        self, photos: Iterable[Resized], confidence: float = SCORING_CONFIDENCE
+    ) -> Iterator[Detections]:
+        remaining = iter(photos)
+        while batch := list(islice(remaining, max(1, PIXELS_PER_BATCH // self.size**2))):
+            squares = torch.from_numpy(np.stack([pad_to_square(photo.pixels) for photo in batch]))
+            with torch.inference_mode():
+                dense = self.model.decode(self.model(as_input(squares, self.device)))
+            for photo, boxes, scores in zip(batch, *(t.cpu().numpy() for t in dense), strict=True):
+                height, width = photo.pixels.shape[:2]
+                found = select_detections(boxes, scores, confidence)
+                yield onto_photo(found, (width, height), photo.full)

@@ -1,0 +1,1 @@
+"""Detectors, their blocks and their losses."""

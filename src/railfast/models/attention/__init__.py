@@ -1,0 +1,1 @@
+"""The modules that the two papers add to their base detectors."""

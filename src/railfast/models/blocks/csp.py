@@ -1,0 +1,58 @@
+"""Cross-stage partial blocks (Wang et al., CSPNet, 2020) and spatial pyramid pooling."""
+
+from collections.abc import Iterable
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from railfast.models.blocks.conv import Conv
+
+
+class Residual(nn.Sequential):
+    def forward(self, x: Tensor) -> Tensor:
+        return x + super().forward(x)
+
+
+class CSP(nn.Module):
+    """Two halves of width `outputs / 2`; one passes through `units`, the other skips them."""
+
+    def __init__(self, inputs: int, outputs: int, units: Iterable[nn.Module]) -> None:
+        super().__init__()
+        self.enter = Conv(inputs, outputs // 2)
+        self.skip = Conv(inputs, outputs // 2)
+        self.units = nn.Sequential(*units)
+        self.merge = Conv(outputs, outputs)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.merge(torch.cat([self.units(self.enter(x)), self.skip(x)], 1))
+
+
+class C3k2(nn.Module):
+    """Splits into two halves of width `hidden`, and merges both with `unit` of the second."""
+
+    def __init__(self, inputs: int, outputs: int, hidden: int, unit: nn.Module) -> None:
+        super().__init__()
+        self.enter = Conv(inputs, 2 * hidden)
+        self.unit = unit
+        self.merge = Conv(3 * hidden, outputs)
+
+    def forward(self, x: Tensor) -> Tensor:
+        both = self.enter(x)
+        second = both.chunk(2, 1)[1].contiguous(memory_format=torch.channels_last)
+        return self.merge(torch.cat([both, self.unit(second)], 1))
+
+
+class SpatialPyramidPool(nn.Module):
+    """YOLOX's SPP and YOLO11's SPPF: chained 5×5 max-pools equal pools of 5, 9 and 13."""
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.enter = Conv(channels, channels // 2)
+        self.merge = Conv(2 * channels, channels)
+
+    def forward(self, x: Tensor) -> Tensor:
+        maps = [self.enter(x)]
+        for _ in range(3):
+            maps.append(F.max_pool2d(maps[-1], 5, 1, 2))
+        return self.merge(torch.cat(maps, 1))

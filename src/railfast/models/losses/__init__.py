@@ -1,0 +1,1 @@
+"""Label assignment and losses, batched and free of host synchronisation."""

@@ -1,0 +1,1 @@
+"""The one training loop, and the search for its learning rate."""

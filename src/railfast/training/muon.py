@@ -1,0 +1,58 @@
+"""Muon (Jordan et al., 2024): momentum, orthogonalised for each weight matrix.
+
+PyTorch's own takes no convolution weights. This one also handles equal shapes in one batch.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+import torch
+from torch import Tensor
+
+MOMENTUM = 0.9
+NEWTON_SCHULZ = (3.4445, -4.775, 2.0315)
+ITERATIONS = 5
+ADAM_UPDATE_RMS = 0.2  # matching it lets one learning rate serve both (Liu et al., 2025)
+
+
+def orthogonalise(matrices: Tensor) -> Tensor:
+    """Push every singular value of each matrix in (N, rows, columns) towards 1."""
+    if matrices.shape[1] > matrices.shape[2]:
+        return orthogonalise(matrices.mT).mT
+    a, b, c = NEWTON_SCHULZ
+    x = matrices / (torch.linalg.matrix_norm(matrices, keepdim=True) + 1e-7)
+    for _ in range(ITERATIONS):
+        gram = x @ x.mT
+        x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=b, alpha=c), x, beta=a)
+    return x
+
+
+def _as_matrix(weight: Tensor) -> Tensor:
+    """A view of a channels-last convolution weight, with one row per output."""
+    return weight.permute(0, 2, 3, 1).view(len(weight), -1)
+
+
+class Muon(torch.optim.Optimizer):
+    def __init__(
+        self, weights: Iterable[Tensor], lr: float, weight_decay: float, precision: torch.dtype
+    ) -> None:
+        super().__init__(weights, {"lr": lr, "weight_decay": weight_decay})
+        self.precision = precision
+
+    @torch.no_grad()
+    def step(self) -> None:  # type: ignore[override]
+        (group,) = self.param_groups
+        by_shape = defaultdict(list)
+        for weight in group["params"]:
+            by_shape[_as_matrix(weight).shape].append(weight)
+        for shape, weights in by_shape.items():
+            updates = weights[0].new_empty(len(weights), *shape, dtype=self.precision)
+            for weight, update in zip(weights, updates, strict=True):
+                if not self.state[weight]:
+                    self.state[weight]["momentum"] = torch.zeros_like(weight)
+                momentum = self.state[weight]["momentum"].lerp_(weight.grad, 1 - MOMENTUM)
+                update.copy_(_as_matrix(weight.grad.lerp_(momentum, MOMENTUM)))
+            length = group["lr"] * ADAM_UPDATE_RMS * max(shape) ** 0.5
+            for weight, update in zip(weights, orthogonalise(updates), strict=True):
+                weight.mul_(1 - group["lr"] * group["weight_decay"])
+                _as_matrix(weight).sub_(update, alpha=length)

@@ -1,0 +1,79 @@
+"""What determines a training run, and the record that a finished one leaves."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from railfast.data.annotations import Dataset
+from railfast.models.catalogue import Placement, placement_of
+from railfast.recipe import Recipe
+from railfast.storage import digest, source_digest
+
+RECORD = "run.json"
+TRAINING_SOURCE = (
+    "data/augment.py",
+    "data/images.py",
+    "data/loading.py",
+    "evaluation/matching.py",
+    "evaluation/metrics.py",
+    "hardware.py",
+    "inference/postprocess.py",
+    "inference/predictor.py",
+    "models",
+    "training/loop.py",
+    "training/muon.py",
+    "training/optimizers.py",
+    "training/trainer.py",
+)
+
+
+@dataclass(frozen=True)
+class TrainingData:
+    """All that training may see. There is no place here for the test split."""
+
+    train: tuple[Dataset, ...]  # the training split, then any offline copies of it
+    val: Dataset
+
+    @property
+    def digest(self) -> str:
+        return digest([dataset.digest for dataset in (*self.train, self.val)])
+
+    @property
+    def training_photos(self) -> int:
+        return sum(len(dataset.photos) for dataset in self.train)
+
+
+@dataclass(frozen=True)
+class Run:
+    model: str
+    seed: int
+    recipe: Recipe
+    data: TrainingData
+    moved: Placement = field(default_factory=dict)
+
+    @property
+    def name(self) -> str:
+        return f"{self.model}-seed{self.seed}"
+
+    @cached_property
+    def definition(self) -> dict[str, Any]:
+        return {
+            "model": self.model,
+            "placement": placement_of(self.model, self.moved),
+            "seed": self.seed,
+            "recipe": self.recipe.model_dump(),
+            "data_hash": self.data.digest,
+            "source_hash": source_digest(*TRAINING_SOURCE),
+        }
+
+    @property
+    def fingerprint(self) -> str:
+        return digest(self.definition)[:12]
+
+    def folder_in(self, store: Path) -> Path:
+        return store / f"{self.name}-{self.fingerprint}"
+
+
+def is_finished(folder: Path) -> bool:
+    return (folder / RECORD).exists()

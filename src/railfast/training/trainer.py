@@ -1,0 +1,90 @@
+"""A model in training: its step, its moving average, and the state that resumes it."""
+
+from collections.abc import Mapping, Sequence
+from copy import deepcopy
+
+import torch
+from torch import Tensor
+
+from railfast.hardware import training_precision
+from railfast.models.detector import Detector, Targets, as_input
+from railfast.recipe import Recipe
+from railfast.training.optimizers import build_optimizers, rate_factor
+
+MAX_GRADIENT_NORM = 10.0
+AVERAGE_EVERY = 4  # steps
+AVERAGE_SHARE = 0.04  # of the steps so far; a fixed decay would suit only one length of run
+
+
+def prefixed(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    return {f"{prefix}/{name}": tensor for name, tensor in tensors.items()}
+
+
+def under(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    start = f"{prefix}/"
+    return {name[len(start) :]: value for name, value in tensors.items() if name.startswith(start)}
+
+
+class Trainer:
+    def __init__(self, model: Detector, recipe: Recipe, steps: int, device: torch.device) -> None:
+        self.model = model.to(device).train()
+        self.average = deepcopy(self.model).eval().requires_grad_(False)
+        self.recipe, self.steps, self.device = recipe, steps, device
+        self.precision = training_precision(device)
+        self.optimizers = build_optimizers(self.model, recipe, self.precision)
+        self.scaler = torch.amp.GradScaler(device.type, enabled=self.precision == torch.float16)
+        self._parameters = list(self.model.parameters())
+        self._live, self._averaged = (
+            [tensor for tensor in net.state_dict().values() if tensor.is_floating_point()]
+            for net in (self.model, self.average)
+        )
+
+    def learning_rate(self, step: int) -> float:
+        return self.recipe.learning_rate * rate_factor(step, self.steps)
+
+    def step(self, step: int, batch: Sequence[Tensor]) -> dict[str, Tensor]:
+        """Learn from one batch. The losses stay on the device, so that nothing waits for them."""
+        images, *labels = batch
+        targets = Targets(*(tensor.to(self.device, non_blocking=True) for tensor in labels))
+        mixed = self.precision != torch.float32
+        with torch.autocast(self.device.type, self.precision if mixed else None, mixed):
+            output = self.model(as_input(images, self.device))
+        losses = self.model.compute_loss(output, targets)
+        self.scaler.scale(torch.stack(list(losses.values())).sum()).backward()
+
+        for optimizer in self.optimizers:
+            self.scaler.unscale_(optimizer)
+        torch.nn.utils.clip_grad_norm_(self._parameters, MAX_GRADIENT_NORM)
+        for optimizer in self.optimizers:
+            for group in optimizer.param_groups:
+                group["lr"] = self.learning_rate(step)
+            self.scaler.step(optimizer)
+            optimizer.zero_grad()
+        self.scaler.update()
+
+        if (self.steps - 1 - step) % AVERAGE_EVERY == 0:
+            weight = min(1.0, AVERAGE_EVERY / (AVERAGE_SHARE * (step + 1)))
+            torch._foreach_lerp_(self._averaged, self._live, weight)
+        return {name: loss.detach() for name, loss in losses.items()}
+
+    def state(self) -> dict[str, Tensor]:
+        state = prefixed("model", self.model.state_dict())
+        state |= prefixed("average", self.average.state_dict())
+        for optimizer in self.optimizers:
+            for name, parameter in self.model.named_parameters():
+                state |= prefixed(f"optimizer/{name}", optimizer.state.get(parameter, {}))
+        return state
+
+    def restore(self, state: Mapping[str, Tensor]) -> None:
+        self.model.load_state_dict(under("model", state))
+        self.average.load_state_dict(under("average", state))
+        names = {parameter: name for name, parameter in self.model.named_parameters()}
+        for optimizer in self.optimizers:
+            for parameter in (p for group in optimizer.param_groups for p in group["params"]):
+                # Fused optimisers assume, unchecked, that state is laid out like its parameter.
+                optimizer.state[parameter] = {
+                    key: torch.empty_like(parameter).copy_(value)
+                    if value.dim()
+                    else value.to(self.device, copy=True)
+                    for key, value in under(f"optimizer/{names[parameter]}", state).items()
+                }
