@@ -1,6 +1,8 @@
 """Mistakes that a user can put right."""
 
-from collections.abc import Iterable
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 
 
@@ -11,3 +13,11 @@ class RailfastError(Exception):
 def nearest(word: object, choices: Iterable[str]) -> str:
     """The choice spelt most like `word`."""
     return get_close_matches(str(word), list(choices), n=1, cutoff=0)[0]
+
+
+@contextmanager
+def exiting_on_mistakes() -> Iterator[None]:
+    try:
+        yield
+    except (RailfastError, OSError) as error:
+        sys.exit(f"Error: {error}")

@@ -1,14 +1,23 @@
 """How one model is trained. The defaults are those of `railfast train`."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 Probability = Annotated[float, Field(ge=0, le=1)]
 
 
 class Settings(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _null_means_default(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        return {k: v for k, v in given.items() if v is not None or k not in cls.model_fields}
 
 
 class Augmentation(Settings):
@@ -28,11 +37,28 @@ class Augmentation(Settings):
     low_light: Probability = 0.02
 
 
-class Recipe(Settings):
+class Schedule(Settings):
     size: Annotated[int, Field(ge=64, le=4096, multiple_of=32)] = 640
     epochs: Annotated[int, Field(ge=1)] = 100
     batch: Annotated[int, Field(ge=2)] = 16
     optimizer: Literal["muon", "adamw", "adam", "sgd"] = "muon"
-    learning_rate: Annotated[float, Field(gt=0, le=1)] = 0.004
+    learning_rate: Annotated[float, Field(gt=0, le=1)] = 0.01
     weight_decay: Annotated[float, Field(ge=0, le=1)] = 0.05
+
+
+class Recipe(Schedule):
     augment: Augmentation = Augmentation()
+
+    def changed(self, **changes: Any) -> "Recipe":
+        """Another optimiser brings its own rate and decay, unless those are changed too."""
+        optimizer = changes.get("optimizer", self.optimizer)
+        usual = USUAL_RATES[optimizer] if optimizer != self.optimizer else {}
+        return Recipe(**{**dict(self), **usual, **changes})
+
+
+USUAL_RATES = {
+    "muon": {"learning_rate": Schedule().learning_rate, "weight_decay": Schedule().weight_decay},
+    "adamw": {"learning_rate": 0.002, "weight_decay": 0.05},
+    "adam": {"learning_rate": 0.001, "weight_decay": 5e-4},
+    "sgd": {"learning_rate": 0.01, "weight_decay": 5e-4},
+}

@@ -30,12 +30,12 @@ def write_text(path: Path, text: str) -> None:
         scratch.write_text(text, encoding="utf-8", newline="")
 
 
-def format_record(record: dict[str, Any]) -> str:
-    return json.dumps({"format_version": FORMAT_VERSION, **record}) + "\n"
+def format_record(record: dict[str, Any], indent: int | None = None) -> str:
+    return json.dumps({"format_version": FORMAT_VERSION, **record}, indent=indent) + "\n"
 
 
-def write_record(path: Path, record: dict[str, Any]) -> None:
-    write_text(path, format_record(record))
+def write_record(path: Path, record: dict[str, Any], indent: int | None = None) -> None:
+    write_text(path, format_record(record, indent))
 
 
 def read_record(path: Path) -> dict[str, Any]:

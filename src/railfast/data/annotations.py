@@ -35,6 +35,11 @@ class Photo:
     given_split: str | None = None  # the split that came with the data
 
     @property
+    def has_targets(self) -> bool:
+        """Whether there is a box that a detector must find."""
+        return any(not (box.difficult or box.crowd) for box in self.boxes)
+
+    @property
     def xyxy(self) -> np.ndarray:
         return np.array([box[1:5] for box in self.boxes], np.float64).reshape(-1, 4)
 
@@ -44,6 +49,7 @@ class Dataset:
     root: Path
     classes: tuple[str, ...]
     photos: tuple[Photo, ...]
+    defects: tuple[str, ...] = ()  # the classes that the user calls defects
     synthetic: bool = False  # drawn, so that every result from it must say so
 
     def path(self, photo: Photo) -> Path:
@@ -69,8 +75,8 @@ class Dataset:
 def save_dataset(dataset: Dataset, folder: Path) -> None:
     """Describe a dataset whose photos lie in `folder / "images"`."""
     photos = [asdict(photo) for photo in dataset.photos]
-    record = {"classes": dataset.classes, "synthetic": dataset.synthetic, "photos": photos}
-    write_record(folder / MANIFEST, record)
+    about = {"classes": dataset.classes, "defects": dataset.defects, "synthetic": dataset.synthetic}
+    write_record(folder / MANIFEST, {**about, "photos": photos})
 
 
 def load_dataset(folder: Path) -> Dataset:
@@ -79,4 +85,5 @@ def load_dataset(folder: Path) -> Dataset:
 
     record = read_record(folder / MANIFEST)
     photos = tuple(map(photo, record["photos"]))
-    return Dataset(folder / "images", tuple(record["classes"]), photos, record["synthetic"])
+    classes, defects = tuple(record["classes"]), tuple(record["defects"])
+    return Dataset(folder / "images", classes, photos, defects, record["synthetic"])

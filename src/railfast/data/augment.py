@@ -74,7 +74,9 @@ class Augmenter:
                 ),
                 A.RandomRain(drop_length=streak, blur_value=1, p=settings.rain),
                 A.RandomGamma((150, 220), p=settings.low_light),
-                A.MotionBlur((3, max(3, size // 64) | 1), allow_shifted=False, p=settings.motion_blur),
+                A.MotionBlur(
+                    (3, max(3, size // 64) | 1), allow_shifted=False, p=settings.motion_blur
+                ),
                 A.GaussNoise((0.01, 0.05), p=settings.noise),
             ]
         )

@@ -1,7 +1,7 @@
 """Decoding photos: upright, RGB, and no larger than the job needs."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
@@ -16,16 +16,17 @@ from railfast.errors import RailfastError
 IMAGE_SUFFIXES = frozenset({".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp"})
 FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP")
 MAX_PIXELS = 150_000_000
+THUMBNAIL_PIXELS = 288 * 288
 PAD_GREY = 114
 
 
 class ImageError(RailfastError):
     def __init__(self, path: Path, cause: str) -> None:
-        super().__init__(f"{path}: {cause}")
+        super().__init__(path, cause)
         self.path, self.cause = path, cause
 
-    def __reduce__(self) -> tuple[type, tuple[Path, str]]:
-        return ImageError, (self.path, self.cause)
+    def __str__(self) -> str:
+        return f"{self.path}: {self.cause}"
 
 
 class Header(NamedTuple):
@@ -33,6 +34,11 @@ class Header(NamedTuple):
     height: int
     orientation: int  # EXIF; 1 is upright as stored
     taken: float | None
+
+
+class Resized(NamedTuple):
+    pixels: np.ndarray  # RGB, with the longer side at the model's size
+    full: tuple[int, int]  # the photo's own width and height
 
 
 @contextmanager
@@ -80,17 +86,29 @@ def fitted_size(width: int, height: int, longest: int) -> tuple[int, int]:
 
 def read_image(path: Path, longest: int) -> tuple[np.ndarray, Header]:
     """Upright RGB pixels whose longer side is `longest`, and the facts of the full photo."""
+    return _decode(path, lambda _: longest)
+
+
+def read_thumbnail(path: Path) -> tuple[np.ndarray, Header]:
+    """About THUMBNAIL_PIXELS pixels whatever the shape, so that a long strip keeps its detail."""
+    return _decode(path, lambda aspect: round((THUMBNAIL_PIXELS * min(aspect, 100)) ** 0.5))
+
+
+def _decode(path: Path, longest_for: Callable[[float], int]) -> tuple[np.ndarray, Header]:
     with _opened(path) as image:
-        header = _header(image)
+        header, longest = _header(image), longest_for(max(image.size) / min(image.size))
         image.draft("RGB", fitted_size(*image.size, longest))
         ImageOps.exif_transpose(image, in_place=True)
         if image.mode.startswith("I"):  # Pillow would clip 16-bit grey, not scale it
             pixels = cv2.cvtColor((np.asarray(image) >> 8).astype(np.uint8), cv2.COLOR_GRAY2RGB)
         else:
             pixels = np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
-    method = cv2.INTER_AREA if max(pixels.shape[:2]) > longest else cv2.INTER_LINEAR
-    size = fitted_size(header.width, header.height, longest)
-    return cv2.resize(pixels, size, interpolation=method), header
+    return resize(pixels, fitted_size(header.width, header.height, longest)), header
+
+
+def resize(pixels: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    method = cv2.INTER_AREA if max(pixels.shape[:2]) > max(size) else cv2.INTER_LINEAR
+    return cv2.resize(pixels, size, interpolation=method)
 
 
 def pad_to_square(pixels: np.ndarray) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Photos decoded once, and the training batches made from them."""
 
+import math
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -10,7 +11,7 @@ from filelock import FileLock
 
 from railfast.data.annotations import Dataset, Photo
 from railfast.data.augment import HIDDEN, Augmenter, Example
-from railfast.data.images import fitted_size, pad_to_square, read_image
+from railfast.data.images import Resized, fitted_size, pad_to_square, read_image
 from railfast.parallel import map_threads
 from railfast.recipe import Recipe
 from railfast.storage import digest, replacing, source_digest
@@ -57,6 +58,10 @@ class DecodedPhotos:
         width, height = fitted_size(photo.width, photo.height, self.size)
         return as_example(self.dataset, photo, self._squares[index, :height, :width])
 
+    def resized(self) -> Iterator[Resized]:
+        for index, photo in enumerate(self.dataset.photos):
+            yield Resized(self[index].pixels, (photo.width, photo.height))
+
 
 class TrainingBatches:
     """Every batch of a run, by step number.
@@ -65,10 +70,11 @@ class TrainingBatches:
     number of loader workers nor a restart changes anything.
     """
 
-    def __init__(self, sources: Sequence[DecodedPhotos], recipe: Recipe, seed: int) -> None:
+    def __init__(self, parts: Sequence[Dataset], recipe: Recipe, seed: int, cache: Path) -> None:
+        sources = [DecodedPhotos(part, recipe.size, cache) for part in parts if part.photos]
         self.photos = [(source, index) for source in sources for index in range(len(source))]
         self.recipe, self.seed = recipe, seed
-        self.steps_per_epoch = steps_per_epoch(len(self.photos), recipe.batch)
+        self.steps_per_epoch = math.ceil(len(self.photos) / recipe.batch)
         self.augmenter = Augmenter(recipe.augment, recipe.size)
 
     def __len__(self) -> int:
@@ -99,7 +105,3 @@ class TrainingBatches:
             others = rng.integers(len(self.photos), size=3 * mosaic)
             chosen = (self.photos[index] for index in rng.permutation([first, *others]))
             yield self.augmenter([source[index] for source, index in chosen], rng)
-
-
-def steps_per_epoch(photo_count: int, batch: int) -> int:
-    return -(-photo_count // batch)

@@ -33,7 +33,7 @@ def _overlaps(found: np.ndarray, truth: np.ndarray, crowd: np.ndarray) -> np.nda
 def _match_photo(
     overlaps: np.ndarray, ignored: np.ndarray, crowd: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Each detection in turn takes the free box that it overlaps most, at all thresholds at once."""
+    """Each detection in turn takes the free box that it overlaps most, at every threshold."""
     detections, truths = overlaps.shape
     hit = np.zeros((len(IOU_THRESHOLDS), detections), bool)
     false_alarm = ~hit
@@ -53,7 +53,9 @@ def _match_photo(
 
 def match(dataset: Dataset, detections: Iterable[Detections]) -> list[ClassMatches]:
     """`detections` has one entry per photo, in order. The result has one per class."""
-    parts: list[list[tuple[np.ndarray, ...]]] = [[] for _ in dataset.classes]
+    no_outcome = np.zeros((len(IOU_THRESHOLDS), 0), bool)
+    nothing = (np.zeros(0), np.zeros(0, int), no_outcome, no_outcome)
+    parts: list[list[tuple[np.ndarray, ...]]] = [[nothing] for _ in dataset.classes]
     truths = np.zeros((len(dataset.classes), len(dataset.photos)), int)
     for position, (photo, found) in enumerate(zip(dataset.photos, detections, strict=True)):
         labels = dataset.labels(photo)
@@ -63,9 +65,10 @@ def match(dataset: Dataset, detections: Iterable[Detections]) -> list[ClassMatch
         ranking = np.argsort(-found.scores, kind="stable")
         for label, part in enumerate(parts):
             ranked, own = ranking[found.labels[ranking] == label][:MAX_PER_CLASS], labels == label
-            outcome = _match_photo(overlaps[ranked][:, own], ignored[own], crowd[own])
-            part.append((found.scores[ranked], np.full(len(ranked), position), *outcome))
             truths[label, position] = (own & ~ignored).sum()
+            if len(ranked):
+                outcome = _match_photo(overlaps[ranked][:, own], ignored[own], crowd[own])
+                part.append((found.scores[ranked], np.full(len(ranked), position), *outcome))
 
     matches = []
     for part, class_truths in zip(parts, truths, strict=True):

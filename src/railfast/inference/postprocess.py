@@ -6,6 +6,7 @@ import numpy as np
 from railfast.data.detections import Detections
 
 SCORING_CONFIDENCE = 0.001
+REPORTING_CONFIDENCE = 0.25
 NMS_IOU = 0.65
 MAX_CANDIDATES = 3000
 MAX_DETECTIONS = 300
@@ -18,14 +19,11 @@ def select_detections(boxes: np.ndarray, scores: np.ndarray, confidence: float) 
     cells, labels = cells[best], labels[best]
     boxes, scores = boxes[cells].astype(np.float64), scores[cells, labels]
     xywh = np.concatenate([boxes[:, :2], boxes[:, 2:] - boxes[:, :2]], 1)
-    kept = np.concatenate(
-        [np.zeros(0, int)]
-        + [
-            members[np.asarray(cv2.dnn.NMSBoxes(xywh[members], scores[members], 0, NMS_IOU), int)]  # type: ignore[arg-type]
-            for members in (np.flatnonzero(labels == label) for label in np.unique(labels))
-        ]
-    )
-    kept = np.sort(kept)[:MAX_DETECTIONS]
+    survives = np.zeros(len(labels), bool)
+    for label in np.unique(labels):
+        own = np.flatnonzero(labels == label)
+        survives[own[list(cv2.dnn.NMSBoxes(xywh[own], scores[own], 0, NMS_IOU))]] = True  # type: ignore[arg-type]
+    kept = np.flatnonzero(survives)[:MAX_DETECTIONS]
     return Detections(boxes[kept], scores[kept].astype(np.float64), labels[kept])
 
 

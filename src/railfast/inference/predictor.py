@@ -3,25 +3,18 @@
 from collections.abc import Iterable, Iterator
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 import torch
 
 from railfast.data.detections import Detections
-from railfast.data.images import pad_to_square, read_image
+from railfast.data.images import Resized, fitted_size, pad_to_square, read_image, resize
 from railfast.hardware import pick_device
 from railfast.inference.postprocess import SCORING_CONFIDENCE, onto_photo, select_detections
 from railfast.models.detector import Detector, as_input
 from railfast.models.weights import load_weights
-from railfast.parallel import map_threads
 
 PIXELS_PER_BATCH = 4 * 640 * 640
-
-
-class Resized(NamedTuple):
-    pixels: np.ndarray  # RGB, with the longer side at the model's size
-    full: tuple[int, int]  # the photo's own width and height
 
 
 class Predictor:
@@ -40,10 +33,11 @@ class Predictor:
         pixels, header = read_image(path, self.size)
         return Resized(pixels, (header.width, header.height))
 
-    def detect_files(
-        self, paths: Iterable[Path], confidence: float = SCORING_CONFIDENCE
-    ) -> Iterator[Detections]:
-        return self.detect(map_threads(self.read, paths), confidence)
+    def detect_frame(self, pixels: np.ndarray, confidence: float) -> Detections:
+        """For one RGB image that is already in memory."""
+        full = (pixels.shape[1], pixels.shape[0])
+        photo = Resized(resize(pixels, fitted_size(*full, self.size)), full)
+        return next(self.detect([photo], confidence))
 
     def detect(
         self, photos: Iterable[Resized], confidence: float = SCORING_CONFIDENCE

@@ -41,7 +41,7 @@ def build_model(
                 if slot.name in slot_names:
                     torch.manual_seed(zlib.crc32(f"{seed} {module} {position}".encode()))
                     slot.put(module, BLOCKS[module](slot.channels))
-    return model.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    return model.to(memory_format=torch.channels_last)
 
 
 def count_gflops(model: Detector, size: int) -> float:

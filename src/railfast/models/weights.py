@@ -1,5 +1,6 @@
 """Weights as safetensors, carrying all that is needed to rebuild and feed their model."""
 
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,6 +15,7 @@ from railfast.models.registry import build_model
 from railfast.storage import format_record, parse_record, replacing
 
 WEIGHTS = "model.safetensors"
+_CLASS_OUTPUT = re.compile(r"\.classes\.\d+\.(weight|bias)$")
 
 
 class ModelDescription(NamedTuple):
@@ -42,7 +44,7 @@ def save_weights(run: Path, state: Mapping[str, Tensor], description: ModelDescr
     write_tensors(run / WEIGHTS, state, description._asdict())
 
 
-def load_weights(run: Path) -> tuple[Detector, ModelDescription]:
+def weights_file(run: Path) -> Path:
     """`run` is a run folder, or the weights file in one."""
     path = run if run.suffix == ".safetensors" else run / WEIGHTS
     if not path.is_file():
@@ -50,7 +52,27 @@ def load_weights(run: Path) -> tuple[Detector, ModelDescription]:
             f"{run} is not a finished run: there is no {path.name}. Give the --out folder of "
             "`railfast train`, or a folder in data/runs."
         )
-    state, record = read_tensors(path)
+    return path
+
+
+def start_from(run: Path, model: Detector, classes: tuple[str, ...]) -> list[str]:
+    """Load what `model` shares with a finished run, and name the tensors that stay new."""
+    source, description = load_weights(run)
+    if type(source) is not type(model):
+        raise RailfastError(f"{run} holds {description.name}, which is of another family.")
+    own = model.state_dict()
+    shared = {
+        name: tensor
+        for name, tensor in source.state_dict().items()
+        if name in own
+        and own[name].shape == tensor.shape
+        and (description.classes == classes or not _CLASS_OUTPUT.search(name))
+    }
+    return list(model.load_state_dict(shared, strict=False).missing_keys)
+
+
+def load_weights(run: Path) -> tuple[Detector, ModelDescription]:
+    state, record = read_tensors(weights_file(run))
     description = ModelDescription(**{**record, "classes": tuple(record["classes"])})
     model = build_model(description.name, len(description.classes), placement=description.placement)
     model.load_state_dict(state)

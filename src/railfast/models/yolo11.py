@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor, nn
 
-from railfast.models.blocks.conv import Conv, SeparableConv, PredictionLayer, upsample
+from railfast.models.blocks.conv import Conv, PredictionLayer, SeparableConv, upsample
 from railfast.models.blocks.csp import CSP, C3k2, Residual, SpatialPyramidPool
 from railfast.models.blocks.psa import C2PSA
 from railfast.models.blocks.slot import Slot

@@ -18,7 +18,7 @@ from railfast.errors import RailfastError
 from railfast.evaluation.matching import match
 from railfast.evaluation.metrics import Scores, mean_average_precision
 from railfast.hardware import describe_hardware, pick_device
-from railfast.inference.predictor import Predictor, Resized
+from railfast.inference.predictor import Predictor
 from railfast.models.detector import Detector
 from railfast.models.registry import build_model
 from railfast.models.weights import (
@@ -26,17 +26,21 @@ from railfast.models.weights import (
     ModelDescription,
     read_tensors,
     save_weights,
+    start_from,
     write_tensors,
 )
 from railfast.parallel import core_count
 from railfast.storage import read_record, write_record
-from railfast.training.runs import RECORD, Run, is_finished
+from railfast.training.runs import CHECKPOINT, RECORD, Run, is_finished
 from railfast.training.trainer import Trainer, prefixed, under
 
-CHECKPOINT = "checkpoint.safetensors"
 MAX_LOADER_WORKERS = 8
 
 History = list[dict[str, float]]
+
+
+class Diverged(RailfastError):
+    pass
 
 
 def train(
@@ -67,11 +71,12 @@ def _of_this_run(record: dict[str, Any], run: Run, folder: Path) -> dict[str, An
     return record
 
 
-def start_trainer(run: Run, cache: Path) -> tuple[Trainer, TrainingBatches]:
-    sources = [DecodedPhotos(dataset, run.recipe.size, cache) for dataset in run.data.train]
-    batches = TrainingBatches(sources, run.recipe, run.seed)
+def start_trainer(run: Run, cache: Path) -> tuple[Trainer, TrainingBatches, list[str]]:
+    """The run before its first step, and the tensors that its starting weights lack."""
+    batches = TrainingBatches(run.data.train, run.recipe, run.seed, cache)
     model = build_model(run.model, len(run.data.val.classes), seed=run.seed, placement=run.moved)
-    return Trainer(model, run.recipe, len(batches), pick_device()), batches
+    new = start_from(run.start, model, run.data.val.classes) if run.start else []
+    return Trainer(model, run.recipe, len(batches), pick_device()), batches, new
 
 
 def load_batches(
@@ -91,8 +96,7 @@ def load_batches(
 
 def validate(model: Detector, photos: DecodedPhotos) -> Scores:
     dataset = photos.dataset
-    resized = (Resized(photos[i].pixels, (p.width, p.height)) for i, p in enumerate(dataset.photos))
-    found = Predictor(model, dataset.classes, photos.size).detect(resized)
+    found = Predictor(model, dataset.classes, photos.size).detect(photos.resized())
     return mean_average_precision(match(dataset, found))
 
 
@@ -100,7 +104,9 @@ def _best_epoch(history: History) -> dict[str, float]:
     return max(history, key=lambda row: (row["val_map50_95"], row["epoch"]))
 
 
-def _train_epoch(trainer: Trainer, steps: range, loader: Iterator[list[Tensor]]) -> dict[str, float]:
+def _train_epoch(
+    trainer: Trainer, steps: range, loader: Iterator[list[Tensor]]
+) -> dict[str, float]:
     totals: dict[str, Any] = defaultdict(float)
     for step in steps:
         for name, loss in trainer.step(step, next(loader)).items():
@@ -111,7 +117,7 @@ def _train_epoch(trainer: Trainer, steps: range, loader: Iterator[list[Tensor]])
 
 def _fit(run: Run, folder: Path, cache: Path, on_epoch: Callable[[History], None]) -> None:
     checkpoint = folder / CHECKPOINT
-    trainer, batches = start_trainer(run, cache)
+    trainer, batches, new_tensors = start_trainer(run, cache)
     validation = DecodedPhotos(run.data.val, run.recipe.size, cache)
     history: History = []
     best: dict[str, Tensor] = {}
@@ -127,7 +133,7 @@ def _fit(run: Run, folder: Path, cache: Path, on_epoch: Callable[[History], None
         torch.manual_seed(run.seed * run.recipe.epochs + epoch)  # dropout, the same on resuming
         row = _train_epoch(trainer, range(epoch * per_epoch, (epoch + 1) * per_epoch), loader)
         if not math.isfinite(row["loss"]):
-            raise RailfastError(
+            raise Diverged(
                 f"{run.name} diverged: its loss in epoch {epoch + 1} is not finite. Lower the "
                 f"learning rate. Any earlier epoch's checkpoint is kept in {folder}."
             )
@@ -147,6 +153,7 @@ def _fit(run: Run, folder: Path, cache: Path, on_epoch: Callable[[History], None
         "name": run.name,
         "fingerprint": run.fingerprint,
         "classes": classes,
+        "new_tensors": new_tensors,
         "data_folder": str(run.data.val.root.resolve()),
         "synthetic": run.data.val.synthetic,
         "hardware": describe_hardware(trainer.device),
@@ -157,4 +164,4 @@ def _fit(run: Run, folder: Path, cache: Path, on_epoch: Callable[[History], None
         "best": _best_epoch(history),
         "history": history,
     }
-    write_record(folder / RECORD, run.definition | summary)
+    write_record(folder / RECORD, run.definition | summary, indent=1)

@@ -24,8 +24,8 @@ def rate_factor(step: int, total: int) -> float:
 
 
 def _suits_muon(layer: nn.Module) -> bool:
-    hidden = isinstance(layer, nn.Conv2d) and not isinstance(layer, PredictionLayer)
-    return hidden and layer.groups == 1
+    dense = isinstance(layer, nn.Conv2d) and layer.groups == 1
+    return dense and not isinstance(layer, PredictionLayer)
 
 
 def build_optimizers(model: nn.Module, recipe: Recipe, precision: torch.dtype) -> list[Optimizer]:

@@ -7,10 +7,11 @@ from typing import Any
 
 from railfast.data.annotations import Dataset
 from railfast.models.catalogue import Placement, placement_of
+from railfast.models.weights import weights_file
 from railfast.recipe import Recipe
-from railfast.storage import digest, source_digest
+from railfast.storage import digest, file_digest, source_digest
 
-RECORD = "run.json"
+RECORD, CHECKPOINT = "run.json", "checkpoint.safetensors"
 TRAINING_SOURCE = (
     "data/augment.py",
     "data/images.py",
@@ -51,6 +52,7 @@ class Run:
     recipe: Recipe
     data: TrainingData
     moved: Placement = field(default_factory=dict)
+    start: Path | None = None  # a finished run to take the first weights from
 
     @property
     def name(self) -> str:
@@ -63,6 +65,7 @@ class Run:
             "placement": placement_of(self.model, self.moved),
             "seed": self.seed,
             "recipe": self.recipe.model_dump(),
+            "start": file_digest(weights_file(self.start)) if self.start else "scratch",
             "data_hash": self.data.digest,
             "source_hash": source_digest(*TRAINING_SOURCE),
         }
@@ -77,3 +80,7 @@ class Run:
 
 def is_finished(folder: Path) -> bool:
     return (folder / RECORD).exists()
+
+
+def holds_run(folder: Path) -> bool:
+    return is_finished(folder) or (folder / CHECKPOINT).exists()

@@ -1,0 +1,15 @@
+"""Runs the stage named on the command line."""
+
+import sys
+from importlib import import_module
+
+from flows.server import shared_server
+from railfast.errors import exiting_on_mistakes
+
+if __name__ == "__main__":
+    stage = sys.argv[1]
+    sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
+    with exiting_on_mistakes():
+        if stage != "check":
+            shared_server()
+        getattr(import_module(f"flows.{stage}"), stage)()

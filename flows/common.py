@@ -1,0 +1,29 @@
+"""What the tune and train flows share."""
+
+from prefect.task_runners import ProcessPoolTaskRunner
+
+from railfast import workspace
+from railfast.config import Params
+from railfast.data.annotations import load_dataset
+from railfast.data.split_files import load_split
+from railfast.hardware import prepare_process
+from railfast.models.catalogue import VARIANTS
+from railfast.training.runs import Run, TrainingData
+
+
+def planned_runs(params: Params, models: list[str], seeds: int) -> list[Run]:
+    """Each model × seed, at the study's recipe before tuning."""
+    dataset = load_dataset(workspace.INGESTED)
+    split = load_split(workspace.SPLIT, dataset)
+    train = (split.part(dataset, "train"), load_dataset(workspace.AUGMENTED))
+    data = TrainingData(train, split.part(dataset, "val"))
+    recipe, moved = params.recipe(data.training_photos), params.placement.model_dump()
+    return [
+        Run(model, seed, recipe, data, moved, params.train.weights.get(VARIANTS[model].base))
+        for model in models
+        for seed in range(seeds)
+    ]
+
+
+def worker_pool(workers: int, threads: int) -> ProcessPoolTaskRunner:
+    return ProcessPoolTaskRunner(workers, initializer=prepare_process, initargs=(threads,))

@@ -1,0 +1,38 @@
+"""Splits the photos 8:1:1 by group, or checks the user's own split."""
+
+from pathlib import Path
+
+from prefect import flow
+
+from railfast import workspace
+from railfast.config import load_params
+from railfast.data.annotations import load_dataset
+from railfast.data.kinship import find_links
+from railfast.data.split import describe, keep_split, make_split, require_boxes
+from railfast.data.split_files import (
+    earlier_in_record,
+    read_split_table,
+    save_split,
+    write_split_table,
+)
+from railfast.storage import read_record
+
+
+@flow(log_prints=True)
+def split() -> None:
+    settings, dataset = load_params().split, load_dataset(workspace.INGESTED)
+    links = find_links(dataset.photos, read_record(workspace.SIMILAR)["pairs"], settings)
+    method = {"kept": bool(settings.keep), "seed": settings.seed}
+    if isinstance(settings.keep, Path):
+        given, group_links = read_split_table(settings.keep, dataset)
+        result = keep_split(dataset, [*links, *group_links], given)
+    elif settings.keep:
+        result = keep_split(dataset, links, [photo.given_split for photo in dataset.photos])
+    else:
+        earlier = earlier_in_record(workspace.SPLIT, dataset, method)
+        result = make_split(dataset, links, earlier, settings.seed)
+    require_boxes(dataset, result)
+
+    save_split(workspace.SPLIT, dataset, result, method)
+    write_split_table(workspace.SPLIT_TABLE, dataset, result)
+    print(describe(result))

@@ -1,0 +1,31 @@
+"""The entry point."""
+
+import typer
+
+from railfast.cli import datasets, detectors
+from railfast.errors import exiting_on_mistakes
+
+app = typer.Typer(
+    help="Train, compare and run railway fastener-defect detectors. "
+    "`dvc repro` runs a whole study; these commands do one thing each.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for command in (
+    datasets.audit,
+    datasets.convert,
+    datasets.split,
+    detectors.models,
+    detectors.train,
+    detectors.predict,
+    detectors.score,
+    detectors.ui,
+):
+    app.command()(command)
+
+
+def main() -> None:
+    with exiting_on_mistakes():
+        app()

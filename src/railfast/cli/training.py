@@ -1,0 +1,69 @@
+"""`railfast train`: one run, without DVC or Prefect."""
+
+import shutil
+from pathlib import Path
+from statistics import mean
+
+from railfast.cli.options import remark, stop_or_warn
+from railfast.data.kinship import Grouping, find_links
+from railfast.data.split import describe, keep_split, make_split, require_boxes
+from railfast.data.split_files import earlier_in_table, read_split_table, write_split_table
+from railfast.data.survey import survey
+from railfast.hardware import describe_hardware, pick_device, prepare_process
+from railfast.tracking.store import has_store
+from railfast.training.loop import History, train
+from railfast.training.planning import in_words
+from railfast.training.runs import Run, TrainingData, holds_run, is_finished
+
+
+def prepare_data(root: Path, source: Path, table: Path | None, out: Path) -> TrainingData:
+    dataset, problems, similar = survey(root)
+    stop_or_warn(problems, source)
+    links = find_links(dataset.photos, similar, Grouping())
+    own_table = out / "split.csv"
+    if table:
+        given, group_links = read_split_table(table, dataset)
+        split = keep_split(dataset, [*links, *group_links], given)
+    else:
+        split = make_split(dataset, links, earlier_in_table(own_table, dataset))
+    require_boxes(dataset, split, ("train", "val"))
+    remark(describe(split))
+    if not holds_run(out) and not (table and own_table.exists()):
+        write_split_table(own_table, dataset, split)
+    return TrainingData((split.part(dataset, "train"),), split.part(dataset, "val"))
+
+
+def train_with_progress(run: Run, out: Path) -> None:
+    epochs = run.recipe.epochs
+
+    def show(history: History) -> None:
+        row = history[-1]
+        left = mean(recent["seconds"] for recent in history[-5:]) * (epochs - len(history))
+        remark(
+            f"epoch {len(history):>{len(str(epochs))}}/{epochs}  loss {row['loss']:7.2f}  "
+            f"val mAP50 {row['val_map50']:6.1%}  mAP50:95 {row['val_map50_95']:6.1%}  "
+            f"{in_words(left)} left"
+        )
+
+    prepare_process()
+    if not is_finished(out):
+        remark(
+            f"Training {run.model} at {run.recipe.size} px on {describe_hardware(pick_device())}."
+        )
+    cache = out / ".decoded"
+    record = train(run, out, cache, show)
+    shutil.rmtree(cache, ignore_errors=True)
+    if run.start:
+        remark(
+            f"{len(record['new_tensors'])} tensors were not in {run.start}; run.json lists them."
+        )
+    best = record["best"]
+    print(
+        f"Best epoch {best['epoch']}: validation mAP50 {best['val_map50']:.1%}, "
+        f"mAP50:95 {best['val_map50_95']:.1%}. The run is in {out}."
+    )
+    if has_store():
+        from railfast.tracking.tracker import Tracker
+
+        Tracker().record_training(out, study="railfast train")
+        remark("It is recorded in MLflow too.")

@@ -1,0 +1,45 @@
+"""The built-in studies: which models, how many seeds, and by what recipe."""
+
+from typing import NamedTuple
+
+from railfast.models.catalogue import VARIANTS
+from railfast.recipe import Augmentation, Recipe
+
+
+class Study(NamedTuple):
+    models: tuple[str, ...]
+    seeds: int
+    recipe: Recipe
+    copies: int = 0  # offline augmented copies of each training photo
+    trials: int = 0  # of the learning-rate search, per family
+    photos_seen: int | None = None  # if set, decides the epochs, so that any dataset takes as long
+
+
+def _family(base: str) -> tuple[str, ...]:
+    return tuple(name for name, variant in VARIANTS.items() if variant.base == base)
+
+
+STUDIES = {
+    "quick": Study(
+        ("yolox-nano", "yolox-nano-ca-asff", "yolo11n", "yolo11n-drpa"),
+        seeds=2,
+        recipe=Recipe(size=128, learning_rate=0.016, augment=Augmentation(mosaic=0.5)),
+        copies=1,
+        trials=3,
+        photos_seen=7680,
+    ),
+    "paper1": Study(
+        _family("yolox-nano"),
+        seeds=3,
+        recipe=Recipe(size=640, batch=8, epochs=100).changed(optimizer="adam", learning_rate=1e-3),
+        copies=2,
+    ),
+    "paper2": Study(
+        _family("yolo11n"),
+        seeds=3,
+        recipe=Recipe(size=640, batch=16, epochs=300, augment=Augmentation(mosaic=1)).changed(
+            optimizer="sgd"
+        ),
+    ),
+    "full": Study(tuple(VARIANTS), seeds=5, recipe=Recipe(), trials=8),
+}

@@ -1,0 +1,1 @@
+"""The record of runs in MLflow. No other package imports it."""
