@@ -21,7 +21,7 @@ class Settings(BaseModel):
 
 
 class Augmentation(Settings):
-    mosaic: Probability = 1.0
+    mosaic: Probability = 0.5
     flip: Probability = 0.5
     flip_vertical: Probability = 0.0
     shift: Annotated[float, Field(ge=0, le=0.5)] = 0.1
@@ -42,7 +42,7 @@ class Schedule(Settings):
     epochs: Annotated[int, Field(ge=1)] = 100
     batch: Annotated[int, Field(ge=2)] = 16
     optimizer: Literal["muon", "adamw", "adam", "sgd"] = "muon"
-    learning_rate: Annotated[float, Field(gt=0, le=1)] = 0.01
+    learning_rate: Annotated[float, Field(gt=0, le=1)] = 0.004
     weight_decay: Annotated[float, Field(ge=0, le=1)] = 0.05
 
 

@@ -23,7 +23,7 @@ STUDIES = {
     "quick": Study(
         ("yolox-nano", "yolox-nano-ca-asff", "yolo11n", "yolo11n-drpa"),
         seeds=2,
-        recipe=Recipe(size=128, learning_rate=0.016, augment=Augmentation(mosaic=0.5)),
+        recipe=Recipe(size=128, learning_rate=0.016),
         copies=1,
         trials=3,
         photos_seen=7680,

@@ -11,6 +11,8 @@ from railfast.data.images import PAD_GREY
 from railfast.recipe import Augmentation
 
 HIDDEN = -1  # the label of a region to paint out
+VIEWS = 8  # tried for each example
+MOSAIC_SHIFT = 0.5
 
 
 class Example(NamedTuple):
@@ -19,13 +21,16 @@ class Example(NamedTuple):
     labels: np.ndarray  # (N,)
 
 
-def _moved_boxes(boxes: np.ndarray, matrix: np.ndarray) -> np.ndarray:
-    corners = boxes[:, [0, 1, 2, 1, 2, 3, 0, 3]].reshape(-1, 4, 2) @ matrix[:, :2].T + matrix[:, 2]
-    return np.concatenate([corners.min(1), corners.max(1)], 1)
+def _moved_boxes(boxes: np.ndarray, views: np.ndarray) -> np.ndarray:
+    """Boxes (N, 4) under each of the 2×3 matrices `views`, as (views, N, 4)."""
+    linear, offset = views[:, :, :2].mT, views[:, None, :, 2]
+    centres = (boxes[:, :2] + boxes[:, 2:]) / 2 @ linear + offset
+    halves = (boxes[:, 2:] - boxes[:, :2]) / 2 @ np.abs(linear)
+    return np.concatenate([centres - halves, centres + halves], -1)
 
 
 def _areas(boxes: np.ndarray) -> np.ndarray:
-    return (boxes[:, 2:] - boxes[:, :2]).prod(1)
+    return (boxes[..., 2:] - boxes[..., :2]).prod(-1)
 
 
 def _mosaic(tiles: Sequence[Example], size: int) -> Example:
@@ -40,22 +45,12 @@ def _mosaic(tiles: Sequence[Example], size: int) -> Example:
     return Example(canvas, np.concatenate(boxes), np.concatenate([t.labels for t in tiles]))
 
 
-def _hide_cut_objects(example: Example, min_visible: float) -> Example:
-    """Paint out objects that the frame cuts too far.
-
-    Kept, a cut clip would look like a broken one; merely unlabelled, it would be taught as ballast.
-    """
-    pixels, whole, labels = example
-    boxes = whole.clip(0, len(pixels))
-    kept = (_areas(boxes) >= min_visible * _areas(whole)) & (labels != HIDDEN)
-    hidden = ~kept & (_areas(boxes) > 0)
-    if hidden.any():
-        mask = np.zeros(pixels.shape[:2], np.uint8)
-        for chosen, value in ((hidden, 1), (kept, 0)):
-            for x1, y1, x2, y2 in boxes[chosen].round().astype(int):
-                mask[y1:y2, x1:x2] = value
-        pixels = cv2.copyTo(np.full_like(pixels, PAD_GREY), mask, pixels)
-    return Example(pixels, boxes[kept], labels[kept])
+def _painted_out(pixels: np.ndarray, hidden: np.ndarray, spared: np.ndarray) -> np.ndarray:
+    mask = np.zeros(pixels.shape[:2], np.uint8)
+    for boxes, value in ((hidden, 1), (spared, 0)):
+        for x1, y1, x2, y2 in boxes.round().astype(int):
+            mask[y1:y2, x1:x2] = value
+    return cv2.copyTo(np.full_like(pixels, PAD_GREY), mask, pixels)
 
 
 class Augmenter:
@@ -83,25 +78,40 @@ class Augmenter:
 
     def __call__(self, tiles: Sequence[Example], rng: np.random.Generator) -> Example:
         source = _mosaic(tiles, self.size) if len(tiles) > 1 else tiles[0]
-        shift = 0.5 if len(tiles) > 1 else self.settings.shift
-        matrix = self._random_view(source.pixels.shape, shift, rng)
-        # Boxes count from pixel corners, OpenCV from pixel centres.
-        warp = np.column_stack([matrix[:, :2], matrix @ (0.5, 0.5, 1) - 0.5])
-        pixels = cv2.warpAffine(source.pixels, warp, (self.size,) * 2, borderValue=(PAD_GREY,) * 3)
-        moved = Example(pixels, _moved_boxes(source.boxes, matrix), source.labels)
-        example = _hide_cut_objects(moved, self.settings.min_visible)
-
+        shift = MOSAIC_SHIFT if len(tiles) > 1 else self.settings.shift
+        example = self._framed(source, self._random_views(source.pixels.shape, shift, rng))
         self.appearance.set_random_seed(int(rng.integers(2**32)))
         return example._replace(pixels=self.appearance(image=example.pixels)["image"])
 
-    def _random_view(
+    def _framed(self, source: Example, views: np.ndarray) -> Example:
+        """The view that spoils the fewest objects, with any that it does spoil painted out.
+
+        Labelled, a cut clip would look like a broken one; unlabelled, it would be taught as ballast.
+        """
+        whole = _moved_boxes(source.boxes, views)
+        boxes = whole.clip(0, self.size)
+        visible = _areas(boxes) / _areas(whole)
+        usable = (visible >= self.settings.min_visible) & (source.labels != HIDDEN)
+        spoilt = (visible > 0) & ~usable
+        best = np.argmin(spoilt.sum(1) / np.maximum(1, (visible > 0).sum(1)) + ~usable.any(1))
+
+        # Boxes count from pixel corners, OpenCV from pixel centres.
+        warp = np.column_stack([views[best, :, :2], views[best] @ (0.5, 0.5, 1) - 0.5])
+        pixels = cv2.warpAffine(source.pixels, warp, (self.size,) * 2, borderValue=(PAD_GREY,) * 3)
+        kept = boxes[best, usable[best]]
+        if spoilt[best].any():
+            pixels = _painted_out(pixels, boxes[best, spoilt[best]], kept)
+        return Example(pixels, kept, source.labels[usable[best]])
+
+    def _random_views(
         self, shape: Sequence[int], shift: float, rng: np.random.Generator
     ) -> np.ndarray:
-        """The 2×3 matrix of a random flip, turn, zoom and shift."""
+        """2×3 matrices that share a random flip, turn and zoom, and differ in their shift."""
         settings = self.settings
-        turn, zoom, dx, dy = rng.uniform(-1, 1, 4)
+        turn, zoom = rng.uniform(-1, 1, 2)
         mirror = np.where(rng.random(2) < (settings.flip, settings.flip_vertical), -1, 1)
         linear = cv2.getRotationMatrix2D((0, 0), turn * settings.rotate, 1 + zoom * settings.scale)
-        linear = linear[:, :2] * mirror
-        centre = (0.5 + shift * np.array([dx, dy])) * self.size
-        return np.column_stack([linear, centre - linear @ (shape[1] / 2, shape[0] / 2)])
+        views = np.tile(linear * (*mirror, 1), (VIEWS, 1, 1))
+        centres = (0.5 + rng.uniform(-shift, shift, (VIEWS, 2))) * self.size
+        views[:, :, 2] = centres - views[0, :, :2] @ (shape[1] / 2, shape[0] / 2)
+        return views

@@ -76,8 +76,10 @@ def _source_names(photos: Sequence[Photo]) -> list[str | None]:
         # Without `x` itself, `x (1)` and `x (2)` are a batch renamed, not copies.
         if (unnumbered := _NUMBERED_COPY.sub("", source)) in present:
             source = unnumbered
-        # `noise_1` and `clip_rot_2` may be different photos, named for what they show.
-        while (unedited := _EDIT.sub("", source)) != source and re.search(r"\d", unedited):
+        # Without `clip`, `clip_rot_1` and `clip_rot_2` are two photos, named for what they show.
+        while (unedited := _EDIT.sub("", source)) != source and (
+            unedited in present or re.search(r"\d", unedited)
+        ):
             source = unedited
         sources.append(source)
     copied = {source for source, stem in zip(sources, stems, strict=True) if source != stem}

@@ -1,0 +1,35 @@
+import pytest
+from hypothesis import settings
+
+from railfast.data.convert import convert
+from railfast.data.sample.scene import draw_sample
+from railfast.training.runs import TrainingData
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def outside_any_study(tmp_path, monkeypatch):
+    """No test may find, or write to, the checkout's own MLflow store or a server of the user's."""
+    monkeypatch.chdir(tmp_path)
+    for name in ("DVC_ROOT", "MLFLOW_TRACKING_URI", "PREFECT_API_URL", "PREFECT_HOME"):
+        monkeypatch.delenv(name, raising=False)
+
+
+@pytest.fixture(scope="session")
+def sample(tmp_path_factory):
+    return draw_sample(tmp_path_factory.mktemp("sample"), 30)
+
+
+@pytest.fixture(scope="session")
+def yolo_folder(sample, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("yolo")
+    convert(sample, "yolo", folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def training_data(sample):
+    train, val = sample.with_photos(sample.photos[:9]), sample.with_photos(sample.photos[9:12])
+    return TrainingData((train,), val)

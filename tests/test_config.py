@@ -1,0 +1,78 @@
+import re
+
+import pytest
+from helpers import REPOSITORY, write
+
+from railfast.config import Params, _keys, load_params
+from railfast.errors import RailfastError
+from railfast.storage import read_record
+
+
+def params(tmp_path, text):
+    return load_params(write(tmp_path, {"params.yaml": text}) / "params.yaml")
+
+
+def test_the_shipped_file_states_the_defaults():
+    shipped = load_params(REPOSITORY / "params.yaml")
+    assert (shipped.model_dump(), shipped.resolved) == (Params().model_dump(), Params().resolved)
+
+
+def test_every_key_is_documented():
+    page = (REPOSITORY / "docs" / "params.md").read_text()
+    keys = set(_keys(Params))
+    leaves = {key for key in keys if not any(other.startswith(f"{key}.") for other in keys)}
+    assert [key for key in leaves if f"`{key}`" not in page] == []
+
+
+@pytest.mark.parametrize(
+    ("text", "parts"),
+    [
+        ("studdy: quick", ["'studdy'", "'study'"]),
+        ("data: {sorce: null}", ["'data.sorce'", "'data.source'"]),
+        ("epochs: 3", ["'epochs'", "'train.epochs'"]),
+        ("study: paper 1", ["study:", "'paper1'"]),
+        ("train: {models: [yolo11n, yolo11-drpa]}", ["train.models", "'yolo11n-drpa'"]),
+        ("train: {models: yolo11n}", ["train.models", "a list"]),
+        ("train: {size: 300}", ["train.size", "288"]),
+        ("train: {epochs: 0}", ["train.epochs", "valid value is 1"]),
+        ("train: {optimizer: AdamW}", ["train.optimizer", "valid value is 'adamw'"]),
+        ("augment: {mosaic: 50}", ["augment.mosaic", "valid value is 1"]),
+        ("placement: {dhsa: [c6]}", ["placement.dhsa", "valid value is 'c"]),
+        ("split: {pattern: '('}", ["split.pattern", "regular expression"]),
+        ("tune: 3", ["tune:", "section"]),
+        ("study: a\nstudy: b", ["duplicate key"]),
+    ],
+)
+def test_a_mistake_names_the_key_and_the_nearest_valid_one(text, parts, tmp_path):
+    with pytest.raises(RailfastError, match=".*".join(map(re.escape, parts))):
+        params(tmp_path, text)
+
+
+def test_the_paper_studies_use_their_published_recipes(tmp_path):
+    one, two = (params(tmp_path, f"study: paper{n}").resolved for n in (1, 2))
+    assert [(len(s.models), s.trials, s.photos_seen) for s in (one, two)] == [
+        (4, 0, None),
+        (8, 0, None),
+    ]
+    assert [(s.recipe.size, s.recipe.batch, s.recipe.epochs) for s in (one, two)] == [
+        (640, 8, 100),
+        (640, 16, 300),
+    ]
+    assert (one.recipe.optimizer, one.recipe.learning_rate) == ("adam", 1e-3)
+    assert two.recipe.augment.mosaic == 1
+
+
+def test_overrides_win_and_a_given_rate_is_not_tuned(tmp_path):
+    given = params(tmp_path, "train: {epochs: 7, learning_rate: 1e-3}\naugment: {rain: 0.5}")
+    recipe = given.recipe(training_photos=10)
+    assert (recipe.epochs, recipe.learning_rate, recipe.augment.rain) == (7, 1e-3, 0.5)
+    assert (given.resolved.trials, recipe.size) == (0, Params().resolved.recipe.size)
+
+
+def test_another_optimiser_brings_its_own_rate(tmp_path):
+    assert params(tmp_path, "train: {optimizer: adam}").recipe(100).learning_rate == 1e-3
+
+
+def test_a_record_from_a_later_version_is_refused(tmp_path):
+    with pytest.raises(RailfastError, match="format version 2"):
+        read_record(write(tmp_path, {"run.json": {"format_version": 2}}) / "run.json")
