@@ -8,7 +8,6 @@ from railfast.errors import exiting_on_mistakes
 
 if __name__ == "__main__":
     stage = sys.argv[1]
-    sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
     with exiting_on_mistakes():
         if stage != "check":
             shared_server()

@@ -2,6 +2,7 @@
 
 from prefect import flow
 
+from flows.console import say
 from railfast import workspace
 from railfast.config import load_params
 from railfast.data.annotations import load_dataset, save_dataset
@@ -10,7 +11,7 @@ from railfast.data.loading import TrainingBatches
 from railfast.data.split_files import load_split
 
 
-@flow(log_prints=True)
+@flow
 def augment() -> None:
     study, dataset = load_params().resolved, load_dataset(workspace.INGESTED)
     train = load_split(workspace.SPLIT, dataset).part(dataset, "train")
@@ -18,4 +19,4 @@ def augment() -> None:
     save_dataset(copies, workspace.AUGMENTED)
     batches = TrainingBatches([train, copies], study.recipe, 0, workspace.state("decoded"))
     write_preview(batches, dataset.classes, workspace.AUGMENT_PREVIEW)
-    print(f"Added {len(copies.photos)} augmented copies to {len(train.photos)} training photos.")
+    say(f"Added {len(copies.photos)} augmented copies to {len(train.photos)} training photos.")

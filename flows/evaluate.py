@@ -8,6 +8,7 @@ from prefect import flow, task
 from prefect.cache_policies import NO_CACHE
 from prefect.utilities.annotations import quote
 
+from flows.console import say
 from railfast import workspace
 from railfast.config import load_params
 from railfast.data.annotations import Dataset, load_dataset
@@ -62,7 +63,7 @@ def time_models(run_names: dict[str, str], test: Dataset) -> dict[str, dict[str,
     }
 
 
-@flow(log_prints=True)
+@flow
 def evaluate() -> None:
     prepare_process()
     study, dataset = load_params().study, load_dataset(workspace.INGESTED)
@@ -83,4 +84,4 @@ def evaluate() -> None:
     tracker = Tracker()
     for run in runs:
         tracker.record_evaluation(tracker.record_training(workspace.RUNS / run["name"], study), run)
-    print(f"Scored {len(runs)} runs on {RESAMPLES} resamples of {len(test.photos)} test photos.")
+    say(f"Scored {len(runs)} runs on {RESAMPLES} resamples of {len(test.photos)} test photos.")

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from prefect import flow
 
+from flows.console import say
 from railfast import workspace
 from railfast.config import DRAWN_SAMPLE, load_params
 from railfast.data.annotations import save_dataset
@@ -19,11 +20,11 @@ from railfast.data.survey import survey
 from railfast.storage import write_record
 
 
-@flow(log_prints=True)
+@flow
 def ingest() -> None:
     settings, images = load_params().data, workspace.INGESTED / "images"
     if settings.source == DRAWN_SAMPLE:
-        print("Drawing the synthetic sample.")
+        say("Drawing the synthetic sample.")
         dataset, problems = draw_sample(images, settings.sample_photos), Problems()
         similar: list[tuple[int, int]] = []  # every scene has its own seed
     else:
@@ -38,4 +39,4 @@ def ingest() -> None:
     report = audit(dataset, problems, find_links(dataset.photos, similar, Grouping()))
     write_record(workspace.AUDIT, report, indent=1)
     write_contact_sheet(dataset, workspace.CONTACT_SHEET)
-    print(describe_audit(report, per_kind=1))
+    say(describe_audit(report, per_kind=1))

@@ -2,6 +2,7 @@
 
 from prefect import flow
 
+from flows.console import say
 from railfast import workspace
 from railfast.reporting.page import render_report
 from railfast.reporting.results import leader, result_rows, table_for_people, write_data_files
@@ -9,7 +10,7 @@ from railfast.reporting.terminal import text_table
 from railfast.storage import read_record, write_text
 
 
-@flow(log_prints=True)
+@flow
 def report() -> None:
     scores, audit, tuned = map(read_record, (workspace.SCORES, workspace.AUDIT, workspace.TUNED))
     rows, page = result_rows(scores["runs"]), workspace.REPORTS / "report.html"
@@ -22,7 +23,7 @@ def report() -> None:
 
     best = leader(rows)["model"]
     data = "the synthetic sample" if rows[0]["data"] == "synthetic" else "your photos"
-    print(
+    say(
         f"\nTest results on {data}, in per cent (± SD over resampled test sets):\n\n"
         f"{text_table(table_for_people(rows))}\n\n"
         f"Highest on validation: {best}. Differences are not tested for significance.\n"

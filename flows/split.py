@@ -4,6 +4,7 @@ from pathlib import Path
 
 from prefect import flow
 
+from flows.console import say
 from railfast import workspace
 from railfast.config import load_params
 from railfast.data.annotations import load_dataset
@@ -18,7 +19,7 @@ from railfast.data.split_files import (
 from railfast.storage import read_record
 
 
-@flow(log_prints=True)
+@flow
 def split() -> None:
     settings, dataset = load_params().split, load_dataset(workspace.INGESTED)
     links = find_links(dataset.photos, read_record(workspace.SIMILAR)["pairs"], settings)
@@ -35,4 +36,4 @@ def split() -> None:
 
     save_split(workspace.SPLIT, dataset, result, method)
     write_split_table(workspace.SPLIT_TABLE, dataset, result)
-    print(describe(result))
+    say(describe(result))

@@ -10,6 +10,7 @@ from prefect.futures import PrefectFuture, wait
 from prefect.utilities.annotations import quote
 
 from flows.common import planned_runs, worker_pool
+from flows.console import say
 from railfast import workspace
 from railfast.config import Params, load_params
 from railfast.errors import RailfastError
@@ -64,7 +65,7 @@ def _train_all(runs: list[Run], study: str) -> list[str]:
         runs = sorted(runs, key=lambda run: -seconds[run.model])  # so that workers end together
         costs = {_folder(run): seconds[run.model] for run in runs}
         progress = StudyProgress(costs, runs[0].recipe.epochs, workers)
-        print(f"Estimated time: {progress.time_left()}, {workers} at a time.")
+        say(f"Estimated time: {progress.time_left()}, {workers} at a time.")
 
         waiting: dict[PrefectFuture[None], Run] = {
             pool.submit(train_run, {"run": quote(run)}): run for run in runs
@@ -76,22 +77,22 @@ def _train_all(runs: list[Run], study: str) -> list[str]:
                     future.result()
                 except Exception as error:
                     failures.append(f"{run.name}: {error!r}")
-                    print(f"  {run.name} failed.")
+                    say(f"  {run.name} failed.")
                     continue
                 tracker.record_training(_folder(run), study)
                 best = read_record(_folder(run) / RECORD)["best"]
-                print(f"  {run.name}: validation mAP50 {best['val_map50']:.1%}")
+                say(f"  {run.name}: validation mAP50 {best['val_map50']:.1%}")
             if waiting and (line := progress.line_if_due()):
-                print(line)
+                say(line)
     return failures
 
 
-@flow(log_prints=True)
+@flow
 def train() -> None:
     params = load_params()
     runs = _tuned_runs(params)
     pending, recipe = [run for run in runs if not is_finished(_folder(run))], runs[0].recipe
-    print(
+    say(
         f"Study '{params.study}'{' on synthetic data' * runs[0].data.val.synthetic}: "
         f"{len(runs)} runs, {len(pending)} to train. {recipe.epochs} epochs at {recipe.size} px "
         f"on {describe_hardware(pick_device())}."

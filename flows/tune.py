@@ -7,6 +7,7 @@ from prefect.cache_policies import NO_CACHE
 from prefect.utilities.annotations import quote
 
 from flows.common import planned_runs, worker_pool
+from flows.console import say
 from railfast import workspace
 from railfast.config import load_params
 from railfast.models.catalogue import VARIANTS
@@ -23,7 +24,7 @@ def search(run: Run, trials: int) -> dict[str, Any]:
     return tuning.tune(run, trials, journal, workspace.state("runs"), workspace.state("decoded"))
 
 
-@flow(log_prints=True)
+@flow
 def tune() -> None:
     params = load_params()
     study, tuned = params.resolved, {}
@@ -31,17 +32,17 @@ def tune() -> None:
         bases = list(dict.fromkeys(VARIANTS[model].base for model in study.models))
         runs = planned_runs(params, bases, seeds=1)
         epochs = tuning.trial_run(runs[0]).recipe.epochs
-        print(f"Trying {study.trials} learning rates, {epochs} epochs each: {', '.join(bases)}.")
+        say(f"Trying {study.trials} learning rates, {epochs} epochs each: {', '.join(bases)}.")
         with worker_pool(*share_cores(len(runs), study.recipe)) as pool:
             futures = [pool.submit(search, {"run": quote(r), "trials": study.trials}) for r in runs]
             tracker = Tracker(TUNING_EXPERIMENT)
             for base, future in zip(bases, futures, strict=True):
                 tuned[base] = future.result()
-                print(f"  {base}: {tuned[base]['learning_rate']:.4f}")
+                say(f"  {base}: {tuned[base]['learning_rate']:.4f}")
                 for number, trial in enumerate(tuned[base]["trials"]):
                     folder = workspace.state("runs") / trial.pop("folder", "diverged")
                     if folder.exists():
                         tracker.record_training(folder, params.study, f"{base}-trial{number}")
     else:
-        print("No search: the recipe's learning rate is used.")
+        say("No search: the recipe's learning rate is used.")
     write_record(workspace.TUNED, tuned, indent=1)

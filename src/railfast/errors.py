@@ -12,7 +12,7 @@ class RailfastError(Exception):
 
 def nearest(word: object, choices: Iterable[str]) -> str:
     """The choice spelt most like `word`."""
-    return get_close_matches(str(word), list(choices), n=1, cutoff=0)[0]
+    return get_close_matches(str(word).lower(), list(choices), n=1, cutoff=0)[0]
 
 
 @contextmanager

@@ -20,7 +20,7 @@ MAX_DISTANCE = 170  # between descriptors, which have a length of 512
 MIN_VOTES, CANDIDATES = 3, 6
 MIN_INLIERS = 6
 BLOCK = 24  # pixels
-MIN_OVERLAP = 0.15  # of the photo that shows less
+MIN_OVERLAP = 0.33  # of the photo that shows less; a narrower strip can be sleeper and rail alone
 MIN_AGREEMENT, AGREEING_SHARE = 0.5, 0.75  # a block's correlation, and the blocks that reach it
 
 # Mirroring a patch reverses its descriptor's rows and the direction of its angle bins.

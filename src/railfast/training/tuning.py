@@ -15,7 +15,7 @@ from railfast.training.runs import Run
 
 TRIAL_SHARE = 1 / 3  # of the study's epochs
 RATE_RANGE = 2.0  # either side of the recipe's rate; short runs cannot judge more distant ones
-RANDOM_TRIALS = 3
+DIVERGED = -1.0  # scores below any trial that finished
 
 
 def trial_run(run: Run) -> Run:
@@ -25,8 +25,10 @@ def trial_run(run: Run) -> Run:
 
 
 def tune(run: Run, trials: int, journal: Path, store: Path, cache: Path) -> dict[str, Any]:
-    """The best rate on validation, and the trials' records. The recipe's own rate goes first."""
+    """The best rate on validation, and every trial's rate, score and folder in `store`."""
     short, rate = trial_run(run), run.recipe.learning_rate
+    low, high = rate / RATE_RANGE, min(1.0, rate * RATE_RANGE)
+    opening = [rate, low, high]  # then TPE chooses
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     study = optuna.create_study(
         storage=JournalStorage(JournalFileBackend(str(journal))),
@@ -34,27 +36,23 @@ def tune(run: Run, trials: int, journal: Path, store: Path, cache: Path) -> dict
         direction="maximize",
         load_if_exists=True,
     )
-    study.enqueue_trial({"learning_rate": rate}, skip_if_exists=True)
     for interrupted in study.get_trials(states=[TrialState.RUNNING]):
         study.tell(interrupted.number, state=TrialState.FAIL)
-        study.enqueue_trial(interrupted.system_attrs.get("fixed_params", interrupted.params))
-
-    def train_at(learning_rate: float) -> tuple[Path, dict[str, Any]]:
-        candidate = replace(short, recipe=short.recipe.changed(learning_rate=learning_rate))
-        folder = candidate.folder_in(store)
-        return folder, train(candidate, folder, cache)
 
     while len(done := study.get_trials(states=[TrialState.COMPLETE])) < trials:
-        # Seeded by the count, so that a restart neither repeats nor changes a trial.
-        study.sampler = optuna.samplers.TPESampler(n_startup_trials=RANDOM_TRIALS, seed=len(done))
+        # A trial depends only on the finished ones, so a restart asks for the interrupted one again.
+        study.sampler = optuna.samplers.TPESampler(n_startup_trials=len(opening), seed=len(done))
+        if len(done) < len(opening) and not study.get_trials(states=[TrialState.WAITING]):
+            study.enqueue_trial({"learning_rate": opening[len(done)]})
         trial = study.ask()
-        low, high = rate / RATE_RANGE, min(1.0, rate * RATE_RANGE)
+        chosen = trial.suggest_float("learning_rate", low, high, log=True)
+        candidate = replace(short, recipe=short.recipe.changed(learning_rate=chosen))
         try:
-            folder, record = train_at(trial.suggest_float("learning_rate", low, high, log=True))
+            record = train(candidate, candidate.folder_in(store), cache)
         except Diverged:
-            study.tell(trial, -1.0)
+            study.tell(trial, DIVERGED)
         else:
-            trial.set_user_attr("folder", folder.name)
+            trial.set_user_attr("folder", candidate.folder_in(store).name)
             study.tell(trial, record["best"]["val_map50_95"])
 
     best = max(done[:trials], key=lambda trial: trial.value or 0.0)
