@@ -105,9 +105,21 @@ PROBLEMS = {
     "resized": (voc(voc_xml(CLIP, size=(200, 160))), "a.xml", None, "size-mismatch", True),
     "cut xml": (voc(voc_xml(CLIP)[:-20]), "a.xml", 2, "bad-file", True),
     "entity": (voc(SECRET + voc_xml(("&e;", 1, 1, 9, 9))), "a.xml", None, "bad-file", True),
-    "disagreeing": (yolo("0 .5 .5 .1 .1") | voc(voc_xml(CLIP)), "a.jpg", None, "conflicting-files", True),
-    "coco id": ({"a.jpg": PHOTO, "c.json": coco_json(category_id=3)}, "c.json", None, "bad-label", True),
-}  # fmt: skip
+    "disagreeing": (
+        yolo("0 .5 .5 .1 .1") | voc(voc_xml(CLIP)),
+        "a.jpg",
+        None,
+        "conflicting-files",
+        True,
+    ),
+    "coco id": (
+        {"a.jpg": PHOTO, "c.json": coco_json(category_id=3)},
+        "c.json",
+        None,
+        "bad-label",
+        True,
+    ),
+}
 
 
 @pytest.mark.parametrize("name", PROBLEMS)

@@ -86,7 +86,7 @@ class Augmenter:
     def _framed(self, source: Example, views: np.ndarray) -> Example:
         """The view that spoils the fewest objects, with any that it does spoil painted out.
 
-        Labelled, a cut clip would look like a broken one; unlabelled, it would be taught as ballast.
+        Labelled, a cut clip looks like a broken one; unlabelled, it is taught as ballast.
         """
         whole = _moved_boxes(source.boxes, views)
         boxes = whole.clip(0, self.size)

@@ -40,7 +40,7 @@ def tune(run: Run, trials: int, journal: Path, store: Path, cache: Path) -> dict
         study.tell(interrupted.number, state=TrialState.FAIL)
 
     while len(done := study.get_trials(states=[TrialState.COMPLETE])) < trials:
-        # A trial depends only on the finished ones, so a restart asks for the interrupted one again.
+        # A trial depends only on the finished ones, so a restart repeats the interrupted one.
         study.sampler = optuna.samplers.TPESampler(n_startup_trials=len(opening), seed=len(done))
         if len(done) < len(opening) and not study.get_trials(states=[TrialState.WAITING]):
             study.enqueue_trial({"learning_rate": opening[len(done)]})
