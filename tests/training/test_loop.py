@@ -9,12 +9,13 @@ from optuna.storages.journal import JournalFileBackend
 
 from railfast.data.loading import DecodedPhotos
 from railfast.errors import RailfastError
+from railfast.models.registry import build_model
 from railfast.models.weights import load_weights, read_tensors
 from railfast.recipe import Augmentation, Recipe
 from railfast.training import tuning
 from railfast.training.loop import Diverged, start_trainer, train, validate
 from railfast.training.muon import orthogonalise
-from railfast.training.optimizers import rate_factor
+from railfast.training.optimizers import build_optimizers, rate_factor
 from railfast.training.runs import CHECKPOINT, Run, TrainingData, is_finished
 from railfast.training.trainer import Trainer
 
@@ -110,6 +111,16 @@ def test_each_family_learns_and_keeps_its_best_epoch(model, sample, tmp_path):
     kept = validate(load_weights(tmp_path)[0], DecodedPhotos(few, 96, tmp_path))
     assert kept.map50 > 0.8
     assert kept.map50_95 == pytest.approx(max(row["val_map50_95"] for row in record["history"]))
+
+
+def test_muon_slows_the_layers_that_no_normalisation_follows():
+    model = build_model("yolo11n-drpa", 2)
+    groups = [g for o in build_optimizers(model, TINY, torch.float32) for g in o.param_groups]
+    shares = {parameter: group["share"] for group in groups for parameter in group["params"]}
+    assert len(shares) == len(list(model.parameters()))
+    for name, parameter in model.named_parameters():
+        if ".ppa." not in name:
+            assert (shares[parameter] < 1) == (".dhsa." in name or ".bra." in name)
 
 
 def test_the_rate_warms_up_then_falls_along_a_cosine():

@@ -31,6 +31,7 @@ def ui_command(host: str, port: int) -> tuple[list[str], dict[str, str]]:
         "--port": port,
         "--workers": 1,
     }
+    options["--uvicorn-opts"] = "--log-level warning"
     arguments = [f"{option}={value}" for option, value in options.items()]
     environment = {**os.environ, "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
     return [sys.executable, "-m", "mlflow", "server", *arguments], environment

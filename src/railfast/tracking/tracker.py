@@ -19,6 +19,8 @@ from railfast.training.runs import RECORD
 from railfast.workspace import state, study_root
 
 EXPERIMENT, TUNING_EXPERIMENT = "railfast", "railfast tuning"
+# Without this the UI opens on its pages for language models.
+EXPERIMENT_TAGS = {"mlflow.experimentKind": "custom_model_development"}
 KEY_LENGTH = 100
 
 
@@ -51,7 +53,7 @@ class Tracker:
             self.experiment: str = (
                 found.experiment_id
                 if found
-                else self.client.create_experiment(experiment, location)
+                else self.client.create_experiment(experiment, location, EXPERIMENT_TAGS)
             )
 
     def record_training(self, folder: Path, study: str, name: str | None = None) -> str:

@@ -4,7 +4,7 @@ PyTorch's own takes no convolution weights. This one also handles equal shapes i
 """
 
 from collections import defaultdict
-from collections.abc import Iterable
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -33,15 +33,16 @@ def _as_matrix(weight: Tensor) -> Tensor:
 
 
 class Muon(torch.optim.Optimizer):
-    def __init__(
-        self, weights: Iterable[Tensor], lr: float, weight_decay: float, precision: torch.dtype
-    ) -> None:
-        super().__init__(weights, {"lr": lr, "weight_decay": weight_decay})
+    def __init__(self, groups: list[dict[str, Any]], lr: float, precision: torch.dtype) -> None:
+        super().__init__(groups, {"lr": lr})
         self.precision = precision
 
     @torch.no_grad()
     def step(self) -> None:  # type: ignore[override]
-        (group,) = self.param_groups
+        for group in self.param_groups:
+            self._update(group)
+
+    def _update(self, group: dict[str, Any]) -> None:
         by_shape = defaultdict(list)
         for weight in group["params"]:
             by_shape[_as_matrix(weight).shape].append(weight)

@@ -1,6 +1,9 @@
 """A recipe's optimisers and learning-rate schedule."""
 
 import math
+from collections import defaultdict
+from itertools import pairwise
+from typing import Any
 
 import torch
 from torch import nn
@@ -12,6 +15,9 @@ from railfast.training.muon import Muon
 
 WARM_UP_SHARE = 0.05
 FINAL_RATE_SHARE = 0.01
+# Muon's rates suit layers that a BatchNorm follows. At those rates the bare layers of the attention
+# modules grow until their output swamps the features, and the run collapses.
+BARE_RATE_SHARE = 0.1
 
 
 def rate_factor(step: int, total: int) -> float:
@@ -23,36 +29,44 @@ def rate_factor(step: int, total: int) -> float:
     return FINAL_RATE_SHARE + (1 - FINAL_RATE_SHARE) * cosine
 
 
-def _suits_muon(layer: nn.Module) -> bool:
-    dense = isinstance(layer, nn.Conv2d) and layer.groups == 1
-    return dense and not isinstance(layer, PredictionLayer)
+def _normalised_layers(model: nn.Module) -> set[nn.Module]:
+    """Convolutions that a BatchNorm follows, so that the size of their weights does not matter."""
+    return {
+        layer
+        for parent in model.modules()
+        for layer, following in pairwise(parent.children())
+        if isinstance(layer, nn.Conv2d) and isinstance(following, nn.BatchNorm2d)
+    }
 
 
 def build_optimizers(model: nn.Module, recipe: Recipe, precision: torch.dtype) -> list[Optimizer]:
-    """Biases and normalisation are never decayed. Muon leaves what it does not suit to AdamW."""
-    orthogonal, decayed, spared = [], [], []
+    """Each parameter group has a `share` of the learning rate. Only weights are decayed."""
+    muon, normalised = recipe.optimizer == "muon", _normalised_layers(model)
+    members = defaultdict(list)
     for layer in model.modules():
+        bare = not (layer in normalised or isinstance(layer, nn.BatchNorm2d | PredictionLayer))
+        dense = isinstance(layer, nn.Conv2d) and layer.groups == 1
         for name, parameter in layer.named_parameters(recurse=False):
-            if name != "weight" or parameter.dim() == 1:
-                spared.append(parameter)
-            elif recipe.optimizer == "muon" and _suits_muon(layer):
-                orthogonal.append(parameter)
-            else:
-                decayed.append(parameter)
+            weight = name == "weight" and parameter.dim() > 1
+            orthogonal = muon and weight and dense and not isinstance(layer, PredictionLayer)
+            share = BARE_RATE_SHARE if muon and bare else 1.0
+            members[orthogonal, share, recipe.weight_decay * weight].append(parameter)
+    groups: dict[bool, list[dict[str, Any]]] = {False: [], True: []}
+    for (orthogonal, share, decay), parameters in members.items():
+        groups[orthogonal].append({"params": parameters, "share": share, "weight_decay": decay})
 
-    rate, decay = recipe.learning_rate, recipe.weight_decay
-    groups = [{"params": decayed, "weight_decay": decay}, {"params": spared, "weight_decay": 0.0}]
+    rate = recipe.learning_rate
     match recipe.optimizer:
         case "sgd":
-            return [SGD(groups, rate, momentum=0.937, nesterov=True, fused=True)]
+            return [SGD(groups[False], rate, momentum=0.937, nesterov=True, fused=True)]
         case "adam":
-            return [Adam(groups, rate, fused=True)]
+            return [Adam(groups[False], rate, fused=True)]
         case "adamw":
-            return [AdamW(groups, rate, fused=True)]
+            return [AdamW(groups[False], rate, fused=True)]
         case "muon":
             # Gradients can be too small for float16.
             precision = torch.float32 if precision == torch.float16 else precision
             return [
-                AdamW(groups, rate, betas=(0.9, 0.99), fused=True),
-                Muon(orthogonal, rate, decay, precision),
+                AdamW(groups[False], rate, betas=(0.9, 0.99), fused=True),
+                Muon(groups[True], rate, precision),
             ]

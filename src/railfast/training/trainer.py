@@ -57,7 +57,7 @@ class Trainer:
         torch.nn.utils.clip_grad_norm_(self._parameters, MAX_GRADIENT_NORM)
         for optimizer in self.optimizers:
             for group in optimizer.param_groups:
-                group["lr"] = self.learning_rate(step)
+                group["lr"] = self.learning_rate(step) * group["share"]
             self.scaler.step(optimizer)
             optimizer.zero_grad()
         self.scaler.update()

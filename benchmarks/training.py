@@ -1,0 +1,74 @@
+"""`railfast train yolo11n` against Ultralytics' YOLO11n: same split, size, epochs and cores.
+
+    uv venv PEER && uv pip install -p PEER ultralytics==8.4.190
+    uv run python benchmarks/training.py PEER/bin/python DATA SPLIT.csv --epochs 20
+
+Ultralytics (AGPL) stays in its own environment and is only run, offline, as a command. Both train
+from scratch, and each whole command is timed, validation included.
+"""
+
+import argparse
+import os
+import shutil
+import subprocess
+import sys
+import time
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from matplotlib.font_manager import findfont
+
+from railfast.data.convert import convert
+from railfast.data.reading import read_dataset
+from railfast.data.split_files import read_split_table
+from railfast.parallel import core_count
+
+
+def timed(command: list[object], folder: Path, environment: dict[str, str]) -> float:
+    started = time.perf_counter()
+    words = list(map(str, command))
+    subprocess.run(words, cwd=folder, env=os.environ | environment, check=True, capture_output=True)
+    return time.perf_counter() - started
+
+
+def time_peer(options: argparse.Namespace, folder: Path) -> float:
+    dataset, _ = read_dataset(options.data)
+    splits = zip(dataset.photos, read_split_table(options.split, dataset)[0], strict=True)
+    photos = [replace(photo, given_split=split) for photo, split in splits]
+    convert(dataset.with_photos(photos), "yolo", folder / "data")
+    # Without this font in its settings folder, it would download one.
+    (folder / "Ultralytics").mkdir()
+    shutil.copy(findfont("DejaVu Sans"), folder / "Ultralytics" / "Arial.ttf")
+    environment = {
+        "YOLO_OFFLINE": "true",
+        "YOLO_AUTOINSTALL": "false",
+        "YOLO_CONFIG_DIR": str(folder),
+        "OMP_NUM_THREADS": str(core_count()),
+    }
+    program = f"""
+import torch, ultralytics
+ultralytics.settings.update(sync=False)
+model = ultralytics.YOLO("yolo11n.yaml")
+model.add_callback("on_train_start", lambda _: torch.set_num_threads({core_count()}))
+model.train(data="data/data.yaml", epochs={options.epochs}, imgsz={options.size}, batch=16,
+            device="cpu", pretrained=False, cache="ram", plots=False)
+"""
+    return timed([options.python, "-c", program], folder, environment)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    for name in ("python", "data", "split"):
+        parser.add_argument(name, type=lambda text: Path(text).absolute())
+    parser.add_argument("--epochs", type=int, default=20)
+    parser.add_argument("--size", type=int, default=320)
+    options = parser.parse_args()
+    with TemporaryDirectory() as scratch:
+        peer = time_peer(options, Path(scratch))
+        settings = [
+            f"--{key}={getattr(options, key)}" for key in ("data", "split", "epochs", "size")
+        ]
+        railfast = Path(sys.executable).with_name("railfast")
+        ours = timed([railfast, "train", "yolo11n", *settings, "--out=ours"], Path(scratch), {})
+    print(f"Ultralytics {peer:.0f} s, railfast {ours:.0f} s: {peer / ours:.2f} times as fast")
