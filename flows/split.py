@@ -35,5 +35,5 @@ def split() -> None:
     require_boxes(dataset, result)
 
     save_split(workspace.SPLIT, dataset, result, method)
-    write_split_table(workspace.SPLIT_TABLE, dataset, result)
+    write_split_table(workspace.SPLIT_TABLE, dataset, result, with_withheld=not settings.keep)
     say(describe(result))

@@ -76,7 +76,7 @@ def _train_all(runs: list[Run], study: str) -> list[str]:
                 try:
                     future.result()
                 except Exception as error:
-                    failures.append(f"{run.name}: {error!r}")
+                    failures.append(f"{run.name}: {type(error).__name__}: {error}")
                     say(f"  {run.name} failed.")
                     continue
                 tracker.record_training(_folder(run), study)

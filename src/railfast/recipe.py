@@ -52,7 +52,7 @@ class Recipe(Schedule):
     def changed(self, **changes: Any) -> "Recipe":
         """Another optimiser brings its own rate and decay, unless those are changed too."""
         optimizer = changes.get("optimizer", self.optimizer)
-        usual = USUAL_RATES[optimizer] if optimizer != self.optimizer else {}
+        usual = USUAL_RATES.get(optimizer, {}) if optimizer != self.optimizer else {}
         return Recipe(**{**dict(self), **usual, **changes})
 
 

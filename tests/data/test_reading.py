@@ -1,4 +1,5 @@
 import io
+import shutil
 import zipfile
 
 import numpy as np
@@ -7,7 +8,7 @@ from helpers import REAL_DATA, kinds, needs_real_data, voc_xml, write
 from PIL import Image, ImageOps
 
 from railfast.data import images, source
-from railfast.data.annotations import Box
+from railfast.data.annotations import Box, save_dataset
 from railfast.data.classes import ClassRules, apply_rules
 from railfast.data.reading import read_dataset
 from railfast.data.source import opened_source
@@ -195,6 +196,19 @@ def test_every_pixel_format_gives_the_same_picture(mode, tmp_path):
     wide = Image.fromarray(ramp.astype(np.uint16) * 257)
     (wide if mode == "I;16" else Image.fromarray(ramp).convert(mode)).save(tmp_path / "a.tif")
     assert np.array_equal(images.read_image(tmp_path / "a.tif", 64)[0], np.dstack([ramp] * 3))
+
+
+def test_twelve_bits_stored_in_sixteen_are_not_read_as_black(tmp_path):
+    Image.fromarray(np.array([[0, 2048, 4095]], np.uint16)).save(tmp_path / "a.png")
+    assert images.read_image(tmp_path / "a.png", 3)[0][0, :, 0].tolist() == [0, 128, 255]
+
+
+def test_a_studys_ingested_folder_reads_back_and_stays_marked_synthetic(sample, tmp_path):
+    shutil.copytree(sample.root, tmp_path / "images")
+    save_dataset(sample, tmp_path)
+    dataset, problems = read_dataset(tmp_path)
+    assert (dataset.synthetic, dataset.classes, problems) == (True, sample.classes, [])
+    assert [photo.boxes for photo in dataset.photos] == [photo.boxes for photo in sample.photos]
 
 
 def test_a_line_scan_strip_keeps_its_shape(tmp_path):

@@ -124,13 +124,18 @@ def test_too_few_groups_are_refused():
         make_split(dataset, links_of(dataset))
 
 
-def test_a_continuous_capture_is_cut_and_no_neighbours_straddle_the_cuts():
+def test_a_continuous_capture_is_cut_and_no_neighbours_straddle_the_cuts(tmp_path):
     dataset = paper_dataset([["a"]] * 400, times=[1.0 + second for second in range(400)])
     split = make_split(dataset, links_of(dataset))
     assert split.splits.count("train") == pytest.approx(320, abs=12)
     used = {index: name for name in SPLITS for index in split.members(name)}
     assert all(used.get(i + gap, name) == name for i, name in used.items() for gap in (1, 2, 3))
     assert len(used) > 370
+
+    write_split_table(tmp_path / "split.csv", dataset, split)
+    given_splits, group_links = read_split_table(tmp_path / "split.csv", dataset)
+    reread = keep_split(dataset, links_of(dataset) + group_links, given_splits)
+    assert reread.withheld == split.withheld
 
     longer = paper_dataset([["a"]] * 500, times=[1.0 + second for second in range(500)])
     extended = make_split(longer, links_of(longer), [*split.splits, *[None] * 100])

@@ -97,3 +97,5 @@ def split(
         result = make_split(dataset, links, earlier, seed)
     write_split_table(out, dataset, result, with_withheld=not keep)
     print(describe(result))
+    if result.withheld and not keep:
+        print(f"  {out} still lists the photos left out; `railfast train --split` skips them.")

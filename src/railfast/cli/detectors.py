@@ -15,6 +15,7 @@ from railfast.cli.options import (
     remark,
     require_suffix,
     stop_or_warn,
+    synthetic_mark,
 )
 from railfast.errors import RailfastError
 
@@ -61,7 +62,7 @@ def train(
     options = {"epochs": epochs, "size": size, "batch": batch, "learning_rate": learning_rate}
     with explaining(Recipe):
         given = {key: value for key, value in options.items() if value is not None}
-        recipe = Recipe().changed(optimizer=Recipe(optimizer=optimizer).optimizer, **given)  # type: ignore[arg-type]
+        recipe = Recipe().changed(**given, **({"optimizer": optimizer} if optimizer else {}))
     with opened_source(data) as root:
         from railfast.cli.training import prepare_data, train_with_progress
         from railfast.training.runs import Run
@@ -117,10 +118,11 @@ def score(
     if not scores["ap50"]:
         raise RailfastError(f"{split or path} has no labelled test photos to score against.")
     if as_json:
-        print(json.dumps({"images": len(dataset.photos), **scores}, indent=1))
+        about = {"images": len(dataset.photos), "synthetic": dataset.synthetic}
+        print(json.dumps(about | scores, indent=1))
         return
     print(f"mAP50 {scores['map50']:.1%}, mAP50:95 {scores['map50_95']:.1%}", end=" ")
-    print(f"on {len(dataset.photos)} photos.")
+    print(f"on {len(dataset.photos)} photos{synthetic_mark(dataset.synthetic)}.")
     for name, value in scores["ap50"].items():
         print(f"  AP50 {value:6.1%}  {name}")
 

@@ -24,6 +24,10 @@ def remark(text: str) -> None:
     typer.echo(text, err=True)
 
 
+def synthetic_mark(synthetic: bool) -> str:
+    return " (synthetic data)" if synthetic else ""
+
+
 def stop_or_warn(problems: "Problems", source: Path) -> None:
     from railfast.data.problems import digest_of
 

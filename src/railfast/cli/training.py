@@ -4,11 +4,12 @@ import shutil
 from pathlib import Path
 from statistics import mean
 
-from railfast.cli.options import remark, stop_or_warn
+from railfast.cli.options import remark, stop_or_warn, synthetic_mark
 from railfast.data.kinship import Grouping, find_links
 from railfast.data.split import describe, keep_split, make_split, require_boxes
-from railfast.data.split_files import earlier_in_table, read_split_table, write_split_table
+from railfast.data.split_files import read_split_table, write_split_table
 from railfast.data.survey import survey
+from railfast.errors import RailfastError
 from railfast.hardware import describe_hardware, pick_device, prepare_process
 from railfast.tracking.store import has_store
 from railfast.training.loop import History, train
@@ -25,11 +26,13 @@ def prepare_data(root: Path, source: Path, table: Path | None, out: Path) -> Tra
         given, group_links = read_split_table(table, dataset)
         split = keep_split(dataset, [*links, *group_links], given)
     else:
-        split = make_split(dataset, links, earlier_in_table(own_table, dataset))
+        split = make_split(dataset, links)
     require_boxes(dataset, split, ("train", "val"))
-    remark(describe(split))
-    if not holds_run(out) and not (table and own_table.exists()):
+    if not own_table.exists():
         write_split_table(own_table, dataset, split)
+    elif not holds_run(out) and read_split_table(own_table, dataset)[0] != split.splits:
+        raise RailfastError(f"{own_table} holds another split. Choose a new folder for --out.")
+    remark(describe(split))
     return TrainingData((split.part(dataset, "train"),), split.part(dataset, "val"))
 
 
@@ -60,7 +63,7 @@ def train_with_progress(run: Run, out: Path) -> None:
     best = record["best"]
     print(
         f"Best epoch {best['epoch']}: validation mAP50 {best['val_map50']:.1%}, "
-        f"mAP50:95 {best['val_map50_95']:.1%}. The run is in {out}."
+        f"mAP50:95 {best['val_map50_95']:.1%}{synthetic_mark(record['synthetic'])}. The run is in {out}."
     )
     if has_store():
         from railfast.tracking.tracker import Tracker

@@ -94,13 +94,19 @@ def read_thumbnail(path: Path) -> tuple[np.ndarray, Header]:
     return _decode(path, lambda aspect: round((THUMBNAIL_PIXELS * min(aspect, 100)) ** 0.5))
 
 
+def _from_deep_grey(values: np.ndarray) -> np.ndarray:
+    """Pillow would clip these, not scale them. Cameras often fill only 10 or 12 of the 16 bits."""
+    bits = next((bits for bits in (8, 10, 12) if values.max() < 2**bits), 16)
+    return cv2.cvtColor((values >> (bits - 8)).clip(0, 255).astype(np.uint8), cv2.COLOR_GRAY2RGB)
+
+
 def _decode(path: Path, longest_for: Callable[[float], int]) -> tuple[np.ndarray, Header]:
     with _opened(path) as image:
         header, longest = _header(image), longest_for(max(image.size) / min(image.size))
         image.draft("RGB", fitted_size(*image.size, longest))
         ImageOps.exif_transpose(image, in_place=True)
-        if image.mode.startswith("I"):  # Pillow would clip 16-bit grey, not scale it
-            pixels = cv2.cvtColor((np.asarray(image) >> 8).astype(np.uint8), cv2.COLOR_GRAY2RGB)
+        if image.mode.startswith("I"):
+            pixels = _from_deep_grey(np.asarray(image))
         else:
             pixels = np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
     return resize(pixels, fitted_size(header.width, header.height, longest)), header

@@ -21,6 +21,7 @@ SAME_SECOND = "taken in the same second"
 USER_GROUP = "in one of your groups"
 SAME_PIXELS = "showing the same pixels"
 BURST = "taken in one burst"
+ONE_VIEW = (IDENTICAL, SAME_SOURCE, SAME_SECOND)  # whatever is kin to one is kin to the other
 CHAINING = (SAME_PIXELS, BURST)  # a continuous capture links every frame to the next by these
 
 _ROBOFLOW = re.compile(r"(_(jpe?g|png|bmp|tiff?|webp))?\.rf\.[0-9a-z]+$")

@@ -8,8 +8,9 @@ from pathlib import Path, PurePosixPath
 import yaml
 from lxml import etree
 
+from railfast.data.annotations import MANIFEST, load_dataset
 from railfast.data.formats import coco, labelme, voc, yolo
-from railfast.data.formats.parsed import Labels
+from railfast.data.formats.parsed import Labels, Shape
 from railfast.data.layout import PhotoIndex, folded, split_named
 from railfast.data.problems import Problems
 
@@ -28,6 +29,7 @@ class LabelFiles:
         self.listed_splits: dict[PurePosixPath, set[str]] = {}
         self.unreadable: set[PurePosixPath] = set()
         self._class_lists: dict[PurePosixPath, dict[int, str]] = {}
+        self.synthetic = False
         self._unnamed = False
 
         lists = [f for f in files if yolo.is_class_list(f) and not photos.has_stem_of(f)]
@@ -100,9 +102,9 @@ class LabelFiles:
         return next(iter(lists.values()), None)
 
     def _read_text(self, file: PurePosixPath) -> None:
-        if self.photos.has_stem_of(file) or (
-            "labels" in map(folded, file.parent.parts) and not split_named(file.stem)
-        ):
+        among_labels = "labels" in map(folded, file.parent.parts)
+        aside = split_named(file.stem) or folded(file.stem).startswith(("readme", "licen"))
+        if self.photos.has_stem_of(file) or (among_labels and not aside):
             names = self._class_names(file)
             self.labels.append(yolo.parse(self._text(file), file, names, self.problems))
             self.declared += [name for name in (names or {}).values() if name not in self.declared]
@@ -126,6 +128,15 @@ class LabelFiles:
             self.declared += declared
         elif labelme.is_labelme(document):
             self.labels.append(labelme.parse(document, file, self.problems))
+        elif file.name == MANIFEST and "format_version" in document:  # a study's data/ingested
+            dataset = load_dataset(self.root / file.parent)
+            self.declared += dataset.classes
+            self.synthetic |= dataset.synthetic
+            for photo in dataset.photos:
+                shapes, size = list(map(Shape, photo.boxes)), (photo.width, photo.height)
+                self.labels.append(
+                    Labels(file, shapes, f"images/{photo.file}", size, sidecar=False)
+                )
 
 
 def _spelling(names: dict[int, str]) -> tuple[tuple[int, str], ...]:

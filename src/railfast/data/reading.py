@@ -76,7 +76,7 @@ def read_dataset(root: Path, on_thumbnail: OnThumbnail | None = None) -> tuple[D
         split = _given_split(file, labels, found.listed_splits.get(file, set()), problems)
         photos.append(Photo(str(file), *header[:2], boxes, digest, header.taken, split))
 
-    dataset = Dataset(root, (), tuple(photos))
+    dataset = Dataset(root, (), tuple(photos), synthetic=found.synthetic)
     return merge_spellings(dataset, found.declared, found.class_order, problems), problems
 
 

@@ -1,6 +1,7 @@
 """The files of a dataset given as a folder or a zip, within stated limits."""
 
 import os
+import re
 import shutil
 import zipfile
 import zlib
@@ -15,6 +16,7 @@ MAX_FILES = 500_000
 MAX_ARCHIVE_BYTES = 50 * 10**9  # unpacked
 MAX_COMPRESSION = 100  # photos hardly compress, so an archive past this is no dataset
 SKIPPED_FOLDERS = frozenset({"__MACOSX", "@eaDir", "SegmentationClass", "SegmentationObject"})
+_UNDECODABLE = re.compile("[\udc80-\udcff]")
 
 
 def _too_many(source: Path) -> RailfastError:
@@ -40,6 +42,9 @@ def list_files(root: Path) -> list[PurePosixPath]:
         found += [relative / name for name in names if name[0] != "."]
         if len(found) > MAX_FILES:
             raise _too_many(root)
+    for file in found:
+        if _UNDECODABLE.search(str(file)):
+            raise RailfastError(f"The name {str(root / file)!a} is not UTF-8. Rename the file.")
     return sorted(found)
 
 

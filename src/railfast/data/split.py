@@ -8,7 +8,7 @@ import numpy as np
 
 from railfast.data.annotations import Dataset
 from railfast.data.grouping import connected_groups, cut_long_captures, members_of
-from railfast.data.kinship import CHAINING, Link
+from railfast.data.kinship import ONE_VIEW, Link
 from railfast.data.stratify import SHARES, stratify
 from railfast.errors import RailfastError
 
@@ -36,7 +36,7 @@ class Split:
 def leaking(splits: Sequence[str | None], groups: np.ndarray, links: Sequence[Link]) -> list[int]:
     """Photos whose group, or whose direct kin, reaches a later split than their own."""
     rank = np.array([SPLITS.index(split) if split else -1 for split in splits])
-    units = connected_groups(len(splits), (link for link in links if link.reason not in CHAINING))
+    units = connected_groups(len(splits), (link for link in links if link.reason in ONE_VIEW))
 
     def highest(values: np.ndarray, within: np.ndarray) -> np.ndarray:
         top = np.full(within.max() + 1, -1)
