@@ -1,6 +1,7 @@
 """Runs the stage named on the command line."""
 
 import sys
+from contextlib import nullcontext
 from importlib import import_module
 
 from flows.server import shared_server
@@ -8,7 +9,8 @@ from railfast.errors import exiting_on_mistakes
 
 if __name__ == "__main__":
     stage = sys.argv[1]
-    with exiting_on_mistakes():
-        if stage != "check":
-            shared_server()
-        getattr(import_module(f"flows.{stage}"), stage)()
+    with exiting_on_mistakes(), nullcontext() if stage == "check" else shared_server():
+        try:
+            getattr(import_module(f"flows.{stage}"), stage)()
+        except KeyboardInterrupt:
+            sys.exit("Stopped. `dvc repro` will go on from here.")

@@ -1,5 +1,10 @@
 """What the tune and train flows share."""
 
+import multiprocessing
+import os
+import signal
+import threading
+
 from prefect.task_runners import ProcessPoolTaskRunner
 
 from railfast import workspace
@@ -25,5 +30,17 @@ def planned_runs(params: Params, models: list[str], seeds: int) -> list[Run]:
     ]
 
 
+def _start_worker(threads: int) -> None:
+    """A worker ends with its stage, or at Ctrl-C, instead of going on to its next run."""
+
+    def end_with_parent() -> None:
+        multiprocessing.parent_process().join()  # type: ignore[union-attr]
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    threading.Thread(target=end_with_parent, daemon=True).start()
+    prepare_process(threads)
+
+
 def worker_pool(workers: int, threads: int) -> ProcessPoolTaskRunner:
-    return ProcessPoolTaskRunner(workers, initializer=prepare_process, initargs=(threads,))
+    return ProcessPoolTaskRunner(workers, initializer=_start_worker, initargs=(threads,))

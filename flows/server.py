@@ -7,7 +7,8 @@ import os
 import subprocess
 import sys
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import psutil
@@ -34,37 +35,54 @@ def _address_file(owner: psutil.Process) -> Path:
     return state("prefect") / f"server-{owner.pid}-{owner.create_time():.0f}.url"
 
 
-def shared_server() -> None:
-    """Point Prefect at the shared server, unless the user has one. Call before importing it."""
+def _start(owner: psutil.Process, address: Path) -> None:
+    log = state("prefect") / "server.log"
+    with log.open("w") as output:
+        command = [sys.executable, "-m", __name__, str(owner.pid)]
+        # In its own session it survives Ctrl-C, so the stage can still report that it was stopped.
+        server = subprocess.Popen(command, stdout=output, stderr=output, start_new_session=True)
+    while not address.exists():
+        if server.poll() is not None:
+            raise RailfastError(f"The local Prefect server did not start. See {log}.")
+        time.sleep(POLL_SECONDS)
+
+
+@contextmanager
+def shared_server() -> Iterator[None]:
+    """Point Prefect at the shared server, unless the user has one. Enter before importing it."""
     if os.environ.get("PREFECT_API_URL"):
+        yield
         return
-    owner, log = _owner(), state("prefect") / "server.log"
+    owner = _owner()
     address = _address_file(owner)
-    # Two servers that create the database at once race on its migrations.
-    with FileLock(state("locks") / "prefect"):
-        if not address.exists():
-            with log.open("w") as output:
-                command = [sys.executable, "-m", __name__, str(owner.pid)]
-                server = subprocess.Popen(command, stdout=output, stderr=output)
-            while not address.exists():
-                if server.poll() is not None:
-                    raise RailfastError(f"The local Prefect server did not start. See {log}.")
-                time.sleep(POLL_SECONDS)
-    os.environ["PREFECT_API_URL"] = address.read_text()
+    with _in_use(address):
+        # Two servers that create the database at once race on its migrations.
+        with FileLock(state("locks") / "prefect"):
+            if not address.exists():
+                _start(owner, address)
+        os.environ["PREFECT_API_URL"] = address.read_text()
+        yield
 
 
-def _serve_while_alive(owner: psutil.Process) -> None:
+def _in_use(address: Path) -> FileLock:
+    return FileLock(address.with_suffix(".lock"))
+
+
+def _serve_while_needed(owner: psutil.Process) -> None:
     from prefect.server.api.server import SubprocessASGIServer
 
     address = _address_file(owner)
     try:
-        with SubprocessASGIServer() as server, suppress(psutil.NoSuchProcess):
+        with SubprocessASGIServer() as server:
             write_text(address, server.api_url)
-            while owner.is_running() and owner.status() != psutil.STATUS_ZOMBIE:
-                time.sleep(POLL_SECONDS)
+            with suppress(psutil.NoSuchProcess):
+                while owner.is_running() and owner.status() != psutil.STATUS_ZOMBIE:
+                    time.sleep(POLL_SECONDS)
+            _in_use(address).acquire()  # a stage can outlive an interrupted dvc
     finally:
-        address.unlink(missing_ok=True)
+        for file in (address, address.with_suffix(".lock")):
+            file.unlink(missing_ok=True)
 
 
 if __name__ == "__main__":
-    _serve_while_alive(psutil.Process(int(sys.argv[1])))
+    _serve_while_needed(psutil.Process(int(sys.argv[1])))

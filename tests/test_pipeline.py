@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import signal
 import sqlite3
 import subprocess
 import sys
@@ -38,20 +39,38 @@ def study(tmp_path):
     return folder
 
 
-def repro(study, params, *, succeeds=True):
+def start_repro(study, params):
     (study / "params.yaml").write_text(params)
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
-    done = subprocess.run(
+    return subprocess.Popen(
         ["dvc", "repro"],
         cwd=study,
         env={**os.environ, "PATH": path},
         text=True,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
+        start_new_session=True,
+        # A shell starts background jobs with Ctrl-C ignored.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     )
-    assert (done.returncode == 0) == succeeds, done.stdout
-    assert "Traceback" not in done.stdout
-    return done.stdout
+
+
+def output_of(process, *, succeeds):
+    output, _ = process.communicate(timeout=600)
+    assert (process.returncode == 0) == succeeds, output
+    assert "Traceback" not in output
+    return output
+
+
+def repro(study, params, *, succeeds=True):
+    return output_of(start_repro(study, params), succeeds=succeeds)
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 300
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
 
 
 def stages_run(output):
@@ -96,22 +115,27 @@ def test_the_sample_goes_from_drawing_to_report_and_only_changes_rerun(study):
     assert "6 runs, 2 to train" in output
     assert len(mlflow_runs(study)[1]) == 6
 
-    deadline = time.monotonic() + 30
-    while list(study.glob(".railfast/prefect/*.url")):
-        assert time.monotonic() < deadline, "the Prefect server outlived dvc"
-        time.sleep(0.2)
+    wait_until(lambda: not any(study.glob(".railfast/prefect/*.url")))  # the server has ended
 
 
-def test_a_users_voc_folder_is_used_and_left_untouched(study, sample, tmp_path):
+def test_a_users_voc_folder_survives_ctrl_c_and_is_left_untouched(study, sample, tmp_path):
     markup = "<script>alert(1)</script>"
     convert(replace(sample, synthetic=False), "voc", tmp_path / "照片")
     before = {path: path.read_bytes() for path in (tmp_path / "照片").rglob("*.*")}
     params = f"""
 data: {{source: ../照片, classes: {{rename: {{broken: "{markup}"}}, drop: [rotated]}}}}
 augment: {{copies: 0}}
-train: {{models: [yolo11n], seeds: 1, size: 64, epochs: 1, learning_rate: 0.01}}
+train: {{models: [yolo11n], seeds: 1, size: 64, epochs: 12, learning_rate: 0.01}}
 """
-    assert "synthetic" not in repro(study, params)
+    process = start_repro(study, params)
+    wait_until(lambda: any(study.glob(".railfast/runs/*/checkpoint.safetensors")))
+    os.killpg(process.pid, signal.SIGINT)
+    assert "Stopped." in output_of(process, succeeds=False)
+    assert not any(study.glob(".railfast/runs/*/run.json"))
+
+    output = repro(study, params)
+    assert stages_run(output) == ["train", "evaluate", "report"]
+    assert "synthetic" not in output
     page = (study / "reports/report.html").read_text()
     assert markup not in page
     assert "&lt;script&gt;" in page

@@ -17,6 +17,8 @@ def nearest(word: object, choices: Iterable[str]) -> str:
 
 @contextmanager
 def exiting_on_mistakes() -> Iterator[None]:
+    """Wraps an entry point."""
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         yield
     except (RailfastError, OSError) as error:

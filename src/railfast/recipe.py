@@ -27,7 +27,7 @@ class Augmentation(Settings):
     shift: Annotated[float, Field(ge=0, le=0.5)] = 0.1
     scale: Annotated[float, Field(ge=0, le=0.9)] = 0.5
     rotate: Annotated[float, Field(ge=0, le=180)] = 0.0
-    min_visible: Annotated[float, Field(gt=0, le=1)] = 0.7
+    min_visible: Annotated[float, Field(gt=0, le=1)] = 0.9
     colour: Probability = 0.5
     brightness: Probability = 0.3
     contrast: Probability = 0.3

@@ -104,6 +104,7 @@ PROBLEMS = {
     "heic": (yolo(ROW) | {"b.heic": b"x"}, "b.heic", None, "unsupported-image", False),
     "inverted": (voc(voc_xml(("clip", 50, 20, 10, 60))), "a.xml", 2, "inverted-box", True),
     "resized": (voc(voc_xml(CLIP, size=(200, 160))), "a.xml", None, "size-mismatch", True),
+    "control code": (yolo(ROW) | {"classes.txt": "a\0"}, "classes.txt", None, "bad-file", True),
     "cut xml": (voc(voc_xml(CLIP)[:-20]), "a.xml", 2, "bad-file", True),
     "entity": (voc(SECRET + voc_xml(("&e;", 1, 1, 9, 9))), "a.xml", None, "bad-file", True),
     "disagreeing": (

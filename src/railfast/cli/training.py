@@ -63,7 +63,8 @@ def train_with_progress(run: Run, out: Path) -> None:
     best = record["best"]
     print(
         f"Best epoch {best['epoch']}: validation mAP50 {best['val_map50']:.1%}, "
-        f"mAP50:95 {best['val_map50_95']:.1%}{synthetic_mark(record['synthetic'])}. The run is in {out}."
+        f"mAP50:95 {best['val_map50_95']:.1%}{synthetic_mark(record['synthetic'])}. "
+        f"The run is in {out}."
     )
     if has_store():
         from railfast.tracking.tracker import Tracker

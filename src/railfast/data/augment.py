@@ -11,7 +11,7 @@ from railfast.data.images import PAD_GREY
 from railfast.recipe import Augmentation
 
 HIDDEN = -1  # the label of a region to paint out
-VIEWS = 8  # tried for each example
+VIEWS = 16  # tried for each example
 MOSAIC_SHIFT = 0.5
 
 
@@ -67,8 +67,10 @@ class Augmenter:
                 A.RandomBrightnessContrast(
                     settings.brightness, settings.contrast, brightness_by_max=False, p=0.8
                 ),
-                A.RandomRain(drop_length=streak, blur_value=1, p=settings.rain),
-                A.RandomGamma((150, 220), p=settings.low_light),
+                A.RandomRain(
+                    drop_length=streak, blur_value=1, brightness_coefficient=0.9, p=settings.rain
+                ),
+                A.MultiplicativeNoise((0.35, 0.6), p=settings.low_light),
                 A.MotionBlur(
                     (3, max(3, size // 64) | 1), allow_shifted=False, p=settings.motion_blur
                 ),
@@ -106,12 +108,12 @@ class Augmenter:
     def _random_views(
         self, shape: Sequence[int], shift: float, rng: np.random.Generator
     ) -> np.ndarray:
-        """2×3 matrices that share a random flip, turn and zoom, and differ in their shift."""
+        """2×3 matrices with one random flip and turn. Each has its own shift, and zooms in less."""
         settings = self.settings
-        turn, zoom = rng.uniform(-1, 1, 2)
+        turn, zoom = rng.uniform(-1, 1, 2) * (settings.rotate, settings.scale)
         mirror = np.where(rng.random(2) < (settings.flip, settings.flip_vertical), -1, 1)
-        linear = cv2.getRotationMatrix2D((0, 0), turn * settings.rotate, 1 + zoom * settings.scale)
-        views = np.tile(linear * (*mirror, 1), (VIEWS, 1, 1))
+        zooms = 1 + np.linspace(zoom, min(zoom, 0), VIEWS)
+        views = cv2.getRotationMatrix2D((0, 0), turn, 1) * (*mirror, 1) * zooms[:, None, None]
         centres = (0.5 + rng.uniform(-shift, shift, (VIEWS, 2))) * self.size
-        views[:, :, 2] = centres - views[0, :, :2] @ (shape[1] / 2, shape[0] / 2)
+        views[:, :, 2] = centres - views[:, :, :2] @ (shape[1] / 2, shape[0] / 2)
         return views

@@ -1,7 +1,7 @@
 """Which photos must not be in different splits, and why."""
 
 import re
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path, PurePosixPath
@@ -57,7 +57,7 @@ class Link(NamedTuple):
     reason: str
 
 
-def sharing(keys: Iterable[Hashable | None], reason: str) -> Iterator[Link]:
+def _sharing(keys: Iterable[Hashable | None], reason: str) -> Iterator[Link]:
     first_with: dict[Hashable, int] = {}
     for index, key in enumerate(keys):
         if key is not None and first_with.setdefault(key, index) != index:
@@ -95,7 +95,7 @@ def _time_in_name(photo: Photo) -> float | None:
 
 
 def _bursts(times: Sequence[float | None], seconds: float) -> Iterator[Link]:
-    yield from sharing(times, SAME_SECOND)
+    yield from _sharing(times, SAME_SECOND)
     moments = sorted({time: i for i, time in enumerate(times) if time is not None}.items())
     for position, (time, index) in enumerate(moments):
         for later, other in moments[position + 1 : position + 1 + int(seconds)]:
@@ -112,13 +112,18 @@ def _pattern_keys(photos: Sequence[Photo], pattern: str) -> list[Hashable | None
     return [(found.groups() or found[0]) if found else None for found in matches]
 
 
+def table_links(rows: Iterable[Mapping[str, str]]) -> Iterator[Link]:
+    """From a table's `group` column, given a row per photo."""
+    return _sharing((folded(row.get("group", "")) or None for row in rows), USER_GROUP)
+
+
 def find_links(
     photos: Sequence[Photo], similar: Iterable[Sequence[int]], grouping: Grouping
 ) -> list[Link]:
     """`similar` holds the pairs that `similarity` found. The plainest reasons come first."""
     links = [
-        *sharing((photo.digest for photo in photos), IDENTICAL),
-        *sharing(_source_names(photos), SAME_SOURCE),
+        *_sharing((photo.digest for photo in photos), IDENTICAL),
+        *_sharing(_source_names(photos), SAME_SOURCE),
         *(Link(first, second, SAME_PIXELS) for first, second in similar),
     ]
     if grouping.burst_seconds:
@@ -126,8 +131,7 @@ def find_links(
         links += _bursts([photo.taken for photo in photos], grouping.burst_seconds)
         links += _bursts([_time_in_name(photo) for photo in photos], grouping.burst_seconds)
     if grouping.pattern:
-        links += sharing(_pattern_keys(photos, grouping.pattern), USER_GROUP)
+        links += _sharing(_pattern_keys(photos, grouping.pattern), USER_GROUP)
     if grouping.table:
-        rows = read_photo_table(grouping.table, photos, "group")
-        links += sharing((rows.get(p.file, {}).get("group") or None for p in photos), USER_GROUP)
+        links += table_links(read_photo_table(grouping.table, photos, "group"))
     return links

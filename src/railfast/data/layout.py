@@ -18,7 +18,7 @@ _ROLE = re.compile(
 
 def folded(text: str) -> str:
     """One spelling for text that differs only in case, spacing or Unicode form."""
-    return " ".join(unicodedata.normalize("NFC", text).casefold().split())
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 
 def is_image(file: PurePosixPath) -> bool:

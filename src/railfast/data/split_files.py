@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from railfast.data.annotations import Dataset
-from railfast.data.kinship import USER_GROUP, Link, sharing
+from railfast.data.kinship import Link, table_links
 from railfast.data.layout import split_named
 from railfast.data.split import Split
 from railfast.data.tables import read_photo_table, read_table, write_table
@@ -35,10 +35,8 @@ def _split_in(row: Mapping[str, str] | None, path: Path) -> str | None:
 
 def read_split_table(path: Path, dataset: Dataset) -> tuple[list[str | None], list[Link]]:
     """Each photo's split, and links for the `group` column if there is one."""
-    by_file = read_photo_table(path, dataset.photos, "split")
-    rows = [by_file.get(photo.file, {}) for photo in dataset.photos]
-    links = sharing((row.get("group") or None for row in rows), USER_GROUP)
-    return [_split_in(row, path) for row in rows], list(links)
+    rows = read_photo_table(path, dataset.photos, "split")
+    return [_split_in(row, path) for row in rows], list(table_links(rows))
 
 
 def earlier_in_table(path: Path, dataset: Dataset) -> list[str | None]:

@@ -48,8 +48,8 @@ def read_table(path: Path, column: str) -> list[dict[str, str]]:
     raise RailfastError(f"{path} needs a header row with the columns `file` and `{column}`.")
 
 
-def read_photo_table(path: Path, photos: Sequence[Photo], column: str) -> dict[str, dict[str, str]]:
-    """Rows by the photo that each names. A row that names none, or several, is an error."""
+def read_photo_table(path: Path, photos: Sequence[Photo], column: str) -> list[dict[str, str]]:
+    """Each photo's row, empty if it has none. A row that names no single photo is an error."""
     index = PhotoIndex(PurePosixPath(photo.file) for photo in photos)
     problems = Problems()
     rows: dict[str, dict[str, str]] = {}
@@ -63,4 +63,4 @@ def read_photo_table(path: Path, photos: Sequence[Photo], column: str) -> dict[s
             message = f"'{row['file']}' is listed again with another {column}. Keep one row."
             problems.error(path.name, "repeated-photo", message, line)
     problems.raise_errors(path)
-    return rows
+    return [rows.get(photo.file, {}) for photo in photos]

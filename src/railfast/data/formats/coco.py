@@ -5,7 +5,15 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from railfast.data.annotations import Box, Dataset
-from railfast.data.formats.parsed import Labels, Shape, bounds, flag, number, stated_size
+from railfast.data.formats.parsed import (
+    Labels,
+    Shape,
+    bounds,
+    class_name,
+    flag,
+    number,
+    stated_size,
+)
 from railfast.data.problems import Problems
 
 
@@ -64,7 +72,7 @@ def parse(
             if category not in categories:
                 raise ValueError(f"no category has the id {category}")
             marks = flag(annotation.get("difficult")), flag(annotation.get("iscrowd"))
-            box = Box(str(categories[category]["name"]), *_corners(annotation), *marks)
+            box = Box(class_name(categories[category]["name"]), *_corners(annotation), *marks)
             photos[image].shapes.append(Shape(box, name=name))
             used.add(category)
         except (ValueError, TypeError) as error:
@@ -73,7 +81,7 @@ def parse(
     # Exporters add a parent or background category that nothing is labelled with.
     parents = {category.get("supercategory") for category in categories.values()}
     declared = [
-        str(categories[key]["name"])
+        class_name(categories[key]["name"])
         for key in sorted(categories, key=lambda key: (isinstance(key, str), key))
         if key in used or (key != 0 and categories[key]["name"] not in parents)
     ]

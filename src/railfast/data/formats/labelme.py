@@ -5,10 +5,19 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from railfast.data.annotations import Box
-from railfast.data.formats.parsed import Labels, Shape, bounds, flag, number, stated_size
+from railfast.data.formats.parsed import (
+    Labels,
+    Shape,
+    bounds,
+    class_name,
+    flag,
+    number,
+    stated_size,
+)
 from railfast.data.problems import Problems
 
-OUTLINES = ("rectangle", "polygon", "rotation", "oriented_rectangle", "mask")
+WITH_AREA = ("rectangle", "polygon", "circle", "rotation", "oriented_rectangle", "mask")
+WITHOUT_AREA = ("point", "points", "line", "linestrip")
 
 
 def is_labelme(document: Any) -> bool:
@@ -16,21 +25,23 @@ def is_labelme(document: Any) -> bool:
 
 
 def _parse_shape(shape: dict[str, Any], kind: str) -> Box:
-    if not str(shape.get("label") or "").strip() or len(shape.get("points") or ()) < 2:
-        raise ValueError("it needs a label and at least two points")
+    if kind not in WITH_AREA:
+        raise ValueError(f"its shape_type '{kind}' is not one of {', '.join(WITH_AREA)}")
+    if len(shape.get("points") or ()) < 2:
+        raise ValueError("it needs at least two points")
     points = [number(value) for x, y in shape["points"] for value in (x, y)]
     if kind == "circle":
         x, y, radius = *points[:2], math.dist(points[:2], points[2:])
         points = [x - radius, y - radius, x + radius, y + radius]
     difficult = shape.get("difficult") or (shape.get("flags") or {}).get("difficult")
-    return Box(str(shape["label"]), *bounds(points), difficult=flag(difficult))
+    return Box(class_name(shape.get("label")), *bounds(points), difficult=flag(difficult))
 
 
 def parse(document: dict[str, Any], origin: PurePosixPath, problems: Problems) -> Labels:
     shapes = []
     for position, shape in enumerate(document["shapes"], 1):
-        name, kind = f"shape {position}", shape.get("shape_type") or "polygon"
-        if kind not in (*OUTLINES, "circle"):
+        name, kind = f"shape {position}", (shape.get("shape_type") or "polygon").strip().lower()
+        if kind in WITHOUT_AREA:
             message = f"{name} is a {kind}, which has no area. It is left out."
             problems.warn(str(origin), "degenerate-box", message)
             continue

@@ -1,6 +1,7 @@
 """What every parser yields: labels as the file states them, not yet checked against a photo."""
 
 import math
+import unicodedata
 from collections.abc import Sequence
 from pathlib import PurePosixPath
 from typing import NamedTuple
@@ -34,6 +35,14 @@ def number(value: object) -> float:
     if not math.isfinite(result):
         raise ValueError(f"'{value}' is not a number")
     return result
+
+
+def class_name(value: object) -> str:
+    name = "" if value is None else str(value)
+    letters = "".join(name.split())
+    if not letters or any(unicodedata.category(letter) in ("Cc", "Cs") for letter in letters):
+        raise ValueError(f"the class name {name!r} is empty or holds control characters")
+    return name
 
 
 def flag(value: object) -> bool:

@@ -7,7 +7,7 @@ from pathlib import PurePosixPath
 import yaml
 
 from railfast.data.annotations import Box, Photo
-from railfast.data.formats.parsed import Labels, Shape, bounds, number
+from railfast.data.formats.parsed import Labels, Shape, bounds, class_name, number
 from railfast.data.problems import Problems
 
 CLASS_LISTS = frozenset({"classes.txt", "_classes.txt", "labels.txt", "_darknet.labels"})
@@ -26,7 +26,7 @@ def parse_class_list(text: str, file: PurePosixPath) -> dict[int, str] | None:
             raise ValueError(
                 f"line {names.index('') + 1} is blank, so the ids after it are unclear. Remove it"
             )
-        return dict(enumerate(names))
+        return dict(enumerate(map(class_name, names)))
     # BaseLoader builds only strings, so that a class called `no` or `01` keeps its name.
     settings = yaml.load(text, yaml.BaseLoader)
     if not isinstance(settings, dict) or "names" not in settings:
@@ -39,7 +39,7 @@ def parse_class_list(text: str, file: PurePosixPath) -> dict[int, str] | None:
         str(key).isdecimal() and isinstance(name, str) for key, name in pairs.items()
     ):
         raise ValueError("`names` must be a list of class names, or map ids to names")
-    return dict(sorted((int(key), name) for key, name in pairs.items()))
+    return dict(sorted((int(key), class_name(name)) for key, name in pairs.items()))
 
 
 def _fields(row: str) -> list[str]:
