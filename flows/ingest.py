@@ -40,3 +40,5 @@ def ingest() -> None:
     write_record(workspace.AUDIT, report, indent=1)
     write_contact_sheet(dataset, workspace.CONTACT_SHEET)
     say(describe_audit(report, per_kind=1))
+    if report["problems"]:
+        say(f"{workspace.AUDIT} lists them all. Duplicates and leaks are dealt with by the split.")

@@ -11,6 +11,7 @@ from typer.testing import CliRunner
 from railfast.cli.main import app
 from railfast.errors import RailfastError
 from railfast.models.catalogue import VARIANTS
+from railfast.tracking.tracker import Tracker
 
 
 def railfast(*arguments):
@@ -84,10 +85,39 @@ def test_audit_of_a_converted_dataset(sample, yolo_folder, tmp_path):
 
 
 @pytest.mark.parametrize(
+    ("photo", "images"), [(b"not a photo", 0), ((1, 1), 1), ((30_000, 8), 1), ((3, 900), 1)]
+)
+def test_audit_copes_with_odd_photos(photo, images, tmp_path):
+    folder = write(tmp_path / "odd", {"a.png": photo, "a.txt": "0 .5 .5 .5 .5"})
+    assert json.loads(railfast("audit", folder, "--json", "--sheet", "s.jpg"))["images"] == images
+    assert f"{images} photos" in railfast("audit", folder)
+
+
+def test_splitting_again_keeps_photos_where_they_were(yolo_folder, tmp_path):
+    railfast("split", yolo_folder, "--out", "split.csv")
+    first = rows_of(tmp_path / "split.csv")
+    for name in ("split.csv", "fresh.csv"):
+        railfast("split", yolo_folder, "--out", name, "--seed", 1)
+    assert rows_of(tmp_path / "split.csv") == first != rows_of(tmp_path / "fresh.csv")
+
+
+def test_a_run_starts_from_another_and_is_recorded_in_a_study(run, yolo_folder, tmp_path):
+    tracker = Tracker()
+    settings = ("--data", yolo_folder, "--epochs=1", "--size=64", "--weights", run)
+    railfast("train", "yolox-nano-ca", *settings, "--out=second")
+    new = json.loads((tmp_path / "second/run.json").read_text())["new_tensors"]
+    assert new
+    assert all("_ca." in name for name in new)
+    (recorded,) = tracker.client.search_runs([tracker.experiment])
+    assert recorded.data.params["start"] != "scratch"
+
+
+@pytest.mark.parametrize(
     ("arguments", "message"),
     [
         ("train yolo11 --data {data} --out x", "nearest is 'yolo11n'"),
         ("train yolo11n --data {data} --size 100 --out x", "valid value is 96"),
+        ("train yolo11n --data {data} --optimizer sdg --out x", "valid value is 'sgd'"),
         ("train yolo11n --data nowhere --out x", "nowhere does not exist"),
         ("train yolo11n --data {data} --epochs 2 --size 64 --out {run}", "holds a run"),
         ("predict {data} {data} --out x.json", "not a finished run"),

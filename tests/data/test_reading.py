@@ -217,6 +217,7 @@ def test_a_line_scan_strip_keeps_its_shape(tmp_path):
     assert images.read_image(tmp_path / "a.png", 1000)[0].shape == (2, 1000, 3)
 
 
+@pytest.mark.filterwarnings("ignore::PIL.Image.DecompressionBombWarning")
 def test_too_many_pixels_are_refused(tmp_path):
     Image.new("1", (13_000, 12_000)).save(tmp_path / "a.png")
     with pytest.raises(RailfastError, match="more than 150,000,000 pixels"):

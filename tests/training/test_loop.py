@@ -102,8 +102,10 @@ def test_the_given_rate_reaches_every_optimiser(training_data, tmp_path):
     assert {g["lr"] for optimizer in trainer.optimizers for g in optimizer.param_groups} == {0.0123}
 
 
-@pytest.mark.parametrize("model", ["yolox-nano", "yolo11n"])
-def test_each_family_learns_and_keeps_its_best_epoch(model, sample, tmp_path):
+@pytest.mark.parametrize(("model", "float32"), [("yolox-nano", True), ("yolo11n", False)])
+def test_each_family_learns_and_keeps_its_best_epoch(model, float32, sample, tmp_path, monkeypatch):
+    if float32:  # as on hardware without half precision
+        monkeypatch.setattr("railfast.training.trainer.training_precision", lambda _: torch.float32)
     few = sample.with_photos(sample.photos[:4])
     still = Augmentation(**dict.fromkeys(Augmentation.model_fields.keys() - {"min_visible"}, 0))
     recipe = Recipe(size=96, epochs=10, batch=4, learning_rate=0.01, augment=still)

@@ -92,7 +92,7 @@ class Augmenter:
         """
         whole = _moved_boxes(source.boxes, views)
         boxes = whole.clip(0, self.size)
-        visible = _areas(boxes) / _areas(whole)
+        visible = _areas(boxes) / np.maximum(_areas(whole), 1e-9)
         usable = (visible >= self.settings.min_visible) & (source.labels != HIDDEN)
         spoilt = (visible > 0) & ~usable
         best = np.argmin(spoilt.sum(1) / np.maximum(1, (visible > 0).sum(1)) + ~usable.any(1))

@@ -15,6 +15,7 @@ from railfast.data.layout import PhotoIndex, folded, split_named
 from railfast.data.problems import Problems
 
 MAX_LABEL_BYTES = 10**9
+OTHER_VOC_TASKS = ("Action", "Layout", "Segmentation")  # their lists split the photos differently
 
 
 class LabelFiles:
@@ -83,9 +84,9 @@ class LabelFiles:
 
     def _read_class_list(self, file: PurePosixPath) -> None:
         names = yolo.parse_class_list(self._text(file), file)
-        if names and _spelling(self._class_lists.setdefault(file.parent, names)) != _spelling(
-            names
-        ):
+        if not names:
+            return
+        if _spelling(self._class_lists.setdefault(file.parent, names)) != _spelling(names):
             raise ValueError("another class list in its folder disagrees with it. Keep one")
 
     def _class_names(self, file: PurePosixPath) -> dict[int, str] | None:
@@ -108,10 +109,7 @@ class LabelFiles:
             names = self._class_names(file)
             self.labels.append(yolo.parse(self._text(file), file, names, self.problems))
             self.declared += [name for name in (names or {}).values() if name not in self.declared]
-        elif (split := split_named(file.stem)) and file.parent.name not in (
-            "Layout",
-            "Segmentation",
-        ):
+        elif (split := split_named(file.stem)) and file.parent.name not in OTHER_VOC_TASKS:
             for name in filter(None, map(str.strip, self._text(file).splitlines())):
                 for photo in self.photos.named(name):
                     self.listed_splits.setdefault(photo, set()).add(split)

@@ -104,9 +104,10 @@ def _textures_agree(a: Signature, b: Signature, a_to_b: np.ndarray) -> bool:
 def _candidates(signatures: Sequence[Signature]) -> list[tuple[int, int, bool]]:
     """Pairs worth checking, and whether one would be the mirror image of the other."""
     indexed = [entry.descriptors[:INDEXED_FEATURES] for entry in signatures]
-    owners = np.repeat(np.arange(len(indexed)), [len(block) for block in indexed])
-    if len(owners) < NEIGHBOURS:
+    counts = [len(block) for block in indexed]
+    if sum(counts) < NEIGHBOURS:
         return []
+    owners = np.repeat(np.arange(len(indexed)), counts)
     table = np.concatenate(indexed, dtype=np.float32)
     cv2.setRNGSeed(0)  # the trees are randomised
     index = cv2.flann.Index(table, {"algorithm": 1, "trees": 4})
