@@ -8,8 +8,6 @@ from scratch, and each whole command is timed, validation included.
 """
 
 import argparse
-import os
-import shutil
 import subprocess
 import sys
 import time
@@ -17,7 +15,7 @@ from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from matplotlib.font_manager import findfont
+from peers import run_peer
 
 from railfast.data.convert import convert
 from railfast.data.reading import read_dataset
@@ -25,27 +23,11 @@ from railfast.data.split_files import read_split_table
 from railfast.parallel import core_count
 
 
-def timed(command: list[object], folder: Path, environment: dict[str, str]) -> float:
-    started = time.perf_counter()
-    words = list(map(str, command))
-    subprocess.run(words, cwd=folder, env=os.environ | environment, check=True, capture_output=True)
-    return time.perf_counter() - started
-
-
 def time_peer(options: argparse.Namespace, folder: Path) -> float:
     dataset, _ = read_dataset(options.data)
     splits = zip(dataset.photos, read_split_table(options.split, dataset)[0], strict=True)
     photos = [replace(photo, given_split=split) for photo, split in splits]
     convert(dataset.with_photos(photos), "yolo", folder / "data")
-    # Without this font in its settings folder, it would download one.
-    (folder / "Ultralytics").mkdir()
-    shutil.copy(findfont("DejaVu Sans"), folder / "Ultralytics" / "Arial.ttf")
-    environment = {
-        "YOLO_OFFLINE": "true",
-        "YOLO_AUTOINSTALL": "false",
-        "YOLO_CONFIG_DIR": str(folder),
-        "OMP_NUM_THREADS": str(core_count()),
-    }
     program = f"""
 import torch, ultralytics
 ultralytics.settings.update(sync=False)
@@ -54,7 +36,9 @@ model.add_callback("on_train_start", lambda _: torch.set_num_threads({core_count
 model.train(data="data/data.yaml", epochs={options.epochs}, imgsz={options.size}, batch=16,
             device="cpu", pretrained=False, cache="ram", plots=False)
 """
-    return timed([options.python, "-c", program], folder, environment)
+    started = time.perf_counter()
+    run_peer(options.python, ["-c", program], folder)
+    return time.perf_counter() - started
 
 
 if __name__ == "__main__":
@@ -70,5 +54,8 @@ if __name__ == "__main__":
             f"--{key}={getattr(options, key)}" for key in ("data", "split", "epochs", "size")
         ]
         railfast = Path(sys.executable).with_name("railfast")
-        ours = timed([railfast, "train", "yolo11n", *settings, "--out=ours"], Path(scratch), {})
+        command = [railfast, "train", "yolo11n", *settings, "--out=ours"]
+        started = time.perf_counter()
+        subprocess.run(command, cwd=scratch, check=True, capture_output=True)
+        ours = time.perf_counter() - started
     print(f"Ultralytics {peer:.0f} s, railfast {ours:.0f} s: {peer / ours:.2f} times as fast")

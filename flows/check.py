@@ -11,6 +11,7 @@ from railfast import workspace
 from railfast.config import DRAWN_SAMPLE, load_params
 from railfast.data.source import list_files, require_source
 from railfast.errors import RailfastError
+from railfast.models.catalogue import find_variant
 from railfast.storage import digest, source_digest, write_record
 
 READING = ("data", "parallel.py", "storage.py")
@@ -42,8 +43,12 @@ def check() -> None:
         require_source(params.data.path)
     tables = {"split.table": split.table, "split.keep": split.keep}
     recipe = [study.recipe.model_dump(), study.photos_seen]
-    starts = {base: _listing("train.weights", run) for base, run in params.train.weights.items()}
-    search = [*recipe, starts, study.models, study.trials]
+    starts = {
+        model: _listing("train.weights", start) if isinstance(start, Path) else start
+        for model, start in params.train.weights.items()
+    }
+    search = [*recipe, starts, params.bases, study.trials]
+    variants = [find_variant(model, params.declared).as_record() for model in study.models]
 
     inputs: dict[str, tuple[Any, tuple[str, ...]]] = {
         "ingest": ([params.data.model_dump(mode="json"), photos], READING),
@@ -56,7 +61,7 @@ def check() -> None:
         ),
         "augment": ([*recipe, study.copies], READING),
         "tune": (search, TRAINING),
-        "train": ([*search, study.seeds, params.placement.model_dump()], TRAINING),
+        "train": ([*search, study.seeds, variants], TRAINING),
         "evaluate": (params.study, (*TRAINING, "tracking")),
         "report": (None, ("reporting", "evaluation")),
     }

@@ -12,7 +12,6 @@ from railfast.config import Params
 from railfast.data.annotations import load_dataset
 from railfast.data.split_files import load_split
 from railfast.hardware import prepare_process
-from railfast.models.catalogue import VARIANTS
 from railfast.training.runs import Run, TrainingData
 
 
@@ -22,9 +21,9 @@ def planned_runs(params: Params, models: list[str], seeds: int) -> list[Run]:
     split = load_split(workspace.SPLIT, dataset)
     train = (split.part(dataset, "train"), load_dataset(workspace.AUGMENTED))
     data = TrainingData(train, split.part(dataset, "val"))
-    recipe, moved = params.recipe(data.training_photos), params.placement.model_dump()
+    recipe = params.recipe(data.training_photos)
     return [
-        Run(model, seed, recipe, data, moved, params.train.weights.get(VARIANTS[model].base))
+        Run(model, seed, recipe, data, params.declared, params.weights_for(model))
         for model in models
         for seed in range(seeds)
     ]

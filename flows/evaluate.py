@@ -32,9 +32,13 @@ from railfast.training.runs import RECORD
 TIMED_FRAMES = 10
 
 
+def _predictor(name: str) -> Predictor:
+    return Predictor.load(workspace.RUNS / name, lambda: load_params().declared)
+
+
 @task(cache_policy=NO_CACHE, task_run_name="score {name}")
 def score_run(name: str, test: Dataset, weights: np.ndarray) -> dict[str, Any]:
-    predictor = Predictor.load(workspace.RUNS / name)
+    predictor = _predictor(name)
     photos = DecodedPhotos(test, predictor.size, workspace.state("decoded"))
     found = list(predictor.detect(photos.resized()))
     pairs = zip(test.photos, found, strict=True)
@@ -49,7 +53,7 @@ def score_run(name: str, test: Dataset, weights: np.ndarray) -> dict[str, Any]:
 
 @task(cache_policy=NO_CACHE)
 def time_models(run_names: dict[str, str], test: Dataset) -> dict[str, dict[str, float]]:
-    predictors = {model: Predictor.load(workspace.RUNS / name) for model, name in run_names.items()}
+    predictors = {model: _predictor(name) for model, name in run_names.items()}
     photos = test.photos[:TIMED_FRAMES]
     frames = [read_image(test.path(p), max(p.width, p.height))[0] for p in photos]
     detectors = {

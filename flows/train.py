@@ -15,12 +15,11 @@ from railfast import workspace
 from railfast.config import Params, load_params
 from railfast.errors import RailfastError
 from railfast.hardware import describe_hardware, pick_device
-from railfast.models.catalogue import VARIANTS
 from railfast.models.weights import WEIGHTS
 from railfast.storage import read_record, write_record
 from railfast.tracking.tracker import Tracker
 from railfast.training import loop
-from railfast.training.planning import estimate_seconds, share_cores
+from railfast.training.planning import estimate_seconds, share_cores, size_notes
 from railfast.training.progress import StudyProgress, note_progress
 from railfast.training.runs import RECORD, Run, is_finished
 
@@ -47,7 +46,7 @@ def _tuned_runs(params: Params) -> list[Run]:
     runs = planned_runs(params, list(study.models), study.seeds)
     return [
         replace(run, recipe=run.recipe.changed(learning_rate=search["learning_rate"]))
-        if (search := tuned.get(VARIANTS[run.model].base))
+        if (search := tuned.get(run.variant.base))
         else run
         for run in runs
     ]
@@ -55,7 +54,7 @@ def _tuned_runs(params: Params) -> list[Run]:
 
 def _train_all(runs: list[Run], study: str) -> list[str]:
     """Returns a message for each run that failed. One failure does not stop the others."""
-    workers, threads = share_cores(len(runs), runs[0].recipe)
+    workers, threads = share_cores(runs)
     failures = []
     with worker_pool(workers, threads) as pool:
         examples = {run.model: run for run in runs}
@@ -97,6 +96,8 @@ def train() -> None:
         f"{len(runs)} runs, {len(pending)} to train. {recipe.epochs} epochs at {recipe.size} px "
         f"on {describe_hardware(pick_device())}."
     )
+    for note in size_notes(pending):
+        say(note)
     if failures := pending and _train_all(pending, params.study):
         raise RailfastError("\n  ".join(["These runs failed; the others are kept:", *failures]))
 

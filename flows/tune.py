@@ -10,7 +10,6 @@ from flows.common import planned_runs, worker_pool
 from flows.console import say
 from railfast import workspace
 from railfast.config import load_params
-from railfast.models.catalogue import VARIANTS
 from railfast.storage import write_record
 from railfast.tracking.tracker import TUNING_EXPERIMENT, Tracker
 from railfast.training import tuning
@@ -29,11 +28,11 @@ def tune() -> None:
     params = load_params()
     study, tuned = params.resolved, {}
     if study.trials:
-        bases = list(dict.fromkeys(VARIANTS[model].base for model in study.models))
+        bases = params.bases
         runs = planned_runs(params, bases, seeds=1)
         epochs = tuning.trial_run(runs[0]).recipe.epochs
         say(f"Trying {study.trials} learning rates, {epochs} epochs each: {', '.join(bases)}.")
-        with worker_pool(*share_cores(len(runs), study.recipe)) as pool:
+        with worker_pool(*share_cores(runs)) as pool:
             futures = [pool.submit(search, {"run": quote(r), "trials": study.trials}) for r in runs]
             tracker = Tracker(TUNING_EXPERIMENT)
             for base, future in zip(bases, futures, strict=True):

@@ -59,3 +59,8 @@ def paper_dataset(labels, names=None, times=None):
 
 def kinds(problems):
     return sorted(problem.kind for problem in problems)
+
+
+def documented(page, language):
+    """The first code block in that language on a page of the manual."""
+    return (REPOSITORY / "docs" / page).read_text().split(f"```{language}\n")[1].split("```")[0]

@@ -38,6 +38,15 @@ def test_every_key_is_documented():
         ("train: {optimizer: AdamW}", ["train.optimizer", "valid value is 'adamw'"]),
         ("augment: {mosaic: 50}", ["augment.mosaic", "valid value is 1"]),
         ("placement: {dhsa: [c6]}", ["placement.dhsa", "valid value is 'c"]),
+        ("modules: {SE: {block: ca}}", ["modules", "lower-case"]),
+        ("modules: {se: {block: se.py}}", ["modules.se", "FILE.py:CLASS"]),
+        ("modules: {se: {slots: [c3]}}", ["modules.se", "'block' must be given"]),
+        ("modules: {se: {block: ca, slot: [c3]}}", ["modules.se", "'slots'"]),
+        ("modules: {se: {block: ca}}", ["modules.se", "needs `slots`"]),
+        ("modules: {se: {block: 'no.py:SE', slots: [c3]}}", ["modules.se", "no.py does not exist"]),
+        ("modules: {se: {block: ca, slots: [p6]}}\nablation: {factors: [se]}", ["'p6'", "is 'p"]),
+        ("ablation: {factors: [dsha]}", ["ablation.factors", "'dhsa'"]),
+        ("train: {weights: {yolo11: scratch}}", ["train.weights", "'yolo11n'"]),
         ("split: {pattern: '('}", ["split.pattern", "regular expression"]),
         ("tune: 3", ["tune:", "section"]),
         ("study: a\nstudy: b", ["duplicate key"]),
@@ -51,8 +60,8 @@ def test_a_mistake_names_the_key_and_the_nearest_valid_one(text, parts, tmp_path
 def test_the_paper_studies_use_their_published_recipes(tmp_path):
     one, two = (params(tmp_path, f"study: paper{n}").resolved for n in (1, 2))
     assert [(len(s.models), s.trials, s.photos_seen) for s in (one, two)] == [
-        (4, 0, None),
-        (8, 0, None),
+        (10, 0, None),
+        (13, 0, None),
     ]
     assert [(s.recipe.size, s.recipe.batch, s.recipe.epochs) for s in (one, two)] == [
         (640, 8, 100),
@@ -60,6 +69,13 @@ def test_the_paper_studies_use_their_published_recipes(tmp_path):
     ]
     assert (one.recipe.optimizer, one.recipe.learning_rate) == ("adam", 1e-3)
     assert two.recipe.augment.mosaic == 1
+
+
+def test_a_study_of_a_users_photos_gains_the_recommended_model(tmp_path):
+    assert "railfast-n" not in Params().resolved.models
+    assert params(tmp_path, "data: {source: photos}").resolved.models[-1] == "railfast-n"
+    chosen = params(tmp_path, "data: {source: photos}\ntrain: {models: [yolo11n]}")
+    assert chosen.resolved.models == ("yolo11n",)
 
 
 def test_overrides_win_and_a_given_rate_is_not_tuned(tmp_path):

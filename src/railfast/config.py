@@ -1,23 +1,30 @@
 """params.yaml as typed, validated objects."""
 
+import re
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
+from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BaseModel, Field, ValidationError, create_model
+from pydantic import AfterValidator, BaseModel, Field, JsonValue, ValidationError, create_model
 from pydantic_core import ErrorDetails
 from ruamel.yaml import YAML, YAMLError
 
 from railfast.data.classes import ClassRules
 from railfast.data.kinship import Grouping
 from railfast.errors import RailfastError, nearest
-from railfast.models.catalogue import MODULES, VARIANTS
+from railfast.models import catalogue
+from railfast.models.catalogue import BLOCKS, FAMILIES, MODULES, TIMM, Module, Modules, find_variant
+from railfast.models.own_code import code_of
 from railfast.recipe import Augmentation, Recipe, Schedule, Settings
 from railfast.studies import STUDIES, Study
 
 DRAWN_SAMPLE = "drawn-sample"
 MAX_BUDGETED_EPOCHS = 100
+MAX_FACTORIAL = 6
+PARAMS = Path("params.yaml")
 
 
 def _one_of(choices: Iterable[str]) -> AfterValidator:
@@ -35,6 +42,9 @@ def _without_repeats(names: tuple[str, ...]) -> tuple[str, ...]:
     if not names or len(set(names)) < len(names):
         raise ValueError("must list at least one name, and each only once")
     return names
+
+
+Names = Annotated[tuple[str, ...], AfterValidator(_without_repeats)]
 
 
 def _some_of(choices: Iterable[str]) -> Any:
@@ -66,19 +76,62 @@ class TuneSettings(Settings):
 
 
 class TrainSettings(Schedule):
-    models: _some_of(VARIANTS) = ()  # type: ignore[valid-type]
+    models: Names = ()
     seeds: Annotated[int, Field(ge=1)] = 1
-    weights: dict[Annotated[str, _one_of({v.base for v in VARIANTS.values()})], Path] = {}  # noqa: RUF012
+    weights: dict[str, Literal["scratch"] | Path] = {}  # noqa: RUF012
 
 
+def _label(label: str) -> str:
+    if label in (*MODULES, "default") or not re.fullmatch("[a-z][a-z0-9_]{0,23}", label):
+        raise ValueError("must be a new name, of up to 24 lower-case letters, digits and _")
+    return label
+
+
+def _block(block: str) -> str:
+    if not (block in BLOCKS or re.fullmatch(rf"{TIMM}[\w.]+|.+\.py:\w+", block)):
+        raise ValueError(f"should be FILE.py:CLASS, timm:NAME or one of {', '.join(BLOCKS)}")
+    return block
+
+
+class ModuleSettings(Settings):
+    block: Annotated[str, AfterValidator(_block)]
+    slots: Names = ()
+    options: dict[str, JsonValue] = {}  # noqa: RUF012
+
+    def as_module(self) -> Module:
+        own = self.block not in BLOCKS and not self.block.startswith(TIMM)
+        slots = self.slots or (("backbone",) if self.block.startswith(TIMM) else ())
+        if not slots:
+            raise RailfastError("needs `slots`, such as [c5]. docs/models.md lists them.")
+        if self.options and not own:
+            raise RailfastError("only a block of your own takes `options`.")
+        return Module(self.block, slots, self.options, code_of(self.block) if own else "")
+
+
+class AblationSettings(Settings):
+    base: str = "yolo11n"
+    factors: Names = ()
+    design: Literal["factorial", "one-at-a-time"] = "factorial"
+
+
+_ALL_SLOTS = tuple({slot: None for family in FAMILIES.values() for slot in family.slots})
 _SLOT_FIELDS: dict[str, Any] = {
-    name: (_some_of(module.allowed_slots), module.default_slots) for name, module in MODULES.items()
+    name: (_some_of(catalogue.slots_for(module.block, _ALL_SLOTS)), module.slots)
+    for name, module in MODULES.items()
 }
 PlacementSettings: Any = create_model("PlacementSettings", __base__=Settings, **_SLOT_FIELDS)
 
 
 def _given(settings: BaseModel, keys: Iterable[str]) -> dict[str, Any]:
     return {key: getattr(settings, key) for key in keys if key in settings.model_fields_set}
+
+
+@contextmanager
+def _under(key: str) -> Iterator[None]:
+    try:
+        yield
+    except RailfastError as error:
+        raise RailfastError(f"{key}: {error}") from None
 
 
 class Params(Settings):
@@ -91,6 +144,57 @@ class Params(Settings):
     tune: TuneSettings = TuneSettings()
     train: TrainSettings = TrainSettings()
     placement: PlacementSettings = PlacementSettings()
+    modules: dict[Annotated[str, AfterValidator(_label)], ModuleSettings] = {}  # noqa: RUF012
+    ablation: AblationSettings = AblationSettings()
+
+    @cached_property
+    def declared(self) -> Modules:
+        """Every module that a model's name may hold."""
+        modules = {label: MODULES[label]._replace(slots=slots) for label, slots in self.placement}
+        for label, settings in self.modules.items():
+            with _under(f"modules.{label}"):
+                modules[label] = settings.as_module()
+        return modules
+
+    def _models(self) -> tuple[str, ...]:
+        models = self.train.models
+        if factors := self.ablation.factors:
+            factorial = self.ablation.design == "factorial"
+            models = (
+                catalogue.ablation_names(self.ablation.base, factors, factorial=factorial) + models
+            )
+        if not self.train.models:
+            own_data = self.data.source != DRAWN_SAMPLE
+            models = (models or STUDIES[self.study].models) + (catalogue.RECOMMENDED,) * own_data
+        return tuple(dict.fromkeys(models))
+
+    def check_models(self) -> None:
+        declared, ablation = self.declared, self.ablation
+        with _under("ablation.factors"):
+            for factor in set(ablation.factors) - declared.keys():
+                raise RailfastError(
+                    f"'{factor}' is not a module. The nearest is '{nearest(factor, declared)}'."
+                )
+            if ablation.design == "factorial" and len(ablation.factors) > MAX_FACTORIAL:
+                raise RailfastError(f"a factorial takes up to {MAX_FACTORIAL}. Use one-at-a-time.")
+        named = {
+            "ablation.base": [ablation.base],
+            "train.models": self.train.models,
+            "train.weights": self.train.weights,
+            "modules": self._models(),
+        }
+        for key, names in named.items():
+            with _under(key):
+                for name in names:
+                    find_variant(name, declared)
+
+    @property
+    def bases(self) -> list[str]:
+        return list({find_variant(name, self.declared).base: None for name in self._models()})
+
+    def weights_for(self, model: str) -> Path | Literal["scratch"] | None:
+        weights = self.train.weights
+        return weights.get(model, weights.get(find_variant(model, self.declared).base))
 
     @property
     def resolved(self) -> Study:
@@ -101,7 +205,8 @@ class Params(Settings):
         )
         changes = {
             "recipe": study.recipe.changed(**schedule, augment=augment),
-            **_given(self.train, ["models", "seeds"]),
+            "models": self._models(),
+            **_given(self.train, ["seeds"]),
             **_given(self.augment, ["copies"]),
             **_given(self.tune, ["trials"]),
         }
@@ -139,6 +244,11 @@ def _nearest_key(key: str, model: type[BaseModel]) -> str:
 
 def _explain(error: ErrorDetails, model: type[BaseModel]) -> str:
     dotted = ".".join(map(str, error["loc"]))
+    if dotted.startswith("modules.") and len(error["loc"]) > 2 and "[key]" not in error["loc"]:
+        inner = _explain({**error, "loc": error["loc"][2:]}, ModuleSettings)
+        return f"modules.{error['loc'][1]}: {inner}"
+    if error["type"] == "missing":
+        return f"'{dotted}' must be given."
     if error["type"] in ("extra_forbidden", "invalid_key"):
         return f"unknown key '{dotted}'. The nearest valid key is '{_nearest_key(dotted, model)}'."
     key = max((k for k in _keys(model) if f"{dotted}.".startswith(f"{k}.")), key=len, default="top")
@@ -162,11 +272,14 @@ def explain(error: ValidationError, model: type[BaseModel]) -> list[str]:
     return [_explain(detail, model) for detail in error.errors()]
 
 
-def load_params(path: Path = Path("params.yaml")) -> Params:
+def load_params(path: Path = PARAMS) -> Params:
     try:
         # DVC reads the file with this parser too, so the two cannot disagree.
-        return Params.model_validate(YAML(typ="safe").load(path) or {})
+        params = Params.model_validate(YAML(typ="safe").load(path) or {})
     except ValidationError as error:
         raise RailfastError("\n".join(f"{path}: {x}" for x in explain(error, Params))) from None
     except (YAMLError, OSError) as error:
         raise RailfastError(f"{path} cannot be read: {error}") from None
+    with _under(str(path)):
+        params.check_models()
+    return params

@@ -56,6 +56,11 @@ class Recipe(Schedule):
         return Recipe(**{**dict(self), **usual, **changes})
 
 
+def epochs_for_pretrained(photos: int) -> int:
+    """More photos need more steps, but fewer passes."""
+    return min(max(round(700 / photos**0.5), 12), 150)
+
+
 USUAL_RATES = {
     "muon": {"learning_rate": Schedule().learning_rate, "weight_decay": Schedule().weight_decay},
     "adamw": {"learning_rate": 0.002, "weight_decay": 0.05},

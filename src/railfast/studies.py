@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from railfast.models.catalogue import VARIANTS
+from railfast.models.catalogue import PAPER1, PAPER2, VARIANTS
 from railfast.recipe import Augmentation, Recipe
 
 
@@ -15,10 +15,6 @@ class Study(NamedTuple):
     photos_seen: int | None = None  # if set, decides the epochs, so that any dataset takes as long
 
 
-def _family(base: str) -> tuple[str, ...]:
-    return tuple(name for name, variant in VARIANTS.items() if variant.base == base)
-
-
 STUDIES = {
     "quick": Study(
         ("yolox-nano", "yolox-nano-ca-asff", "yolo11n", "yolo11n-drpa"),
@@ -26,16 +22,16 @@ STUDIES = {
         recipe=Recipe(size=128, learning_rate=0.016),
         copies=1,
         trials=3,
-        photos_seen=7680,
+        photos_seen=5760,
     ),
     "paper1": Study(
-        _family("yolox-nano"),
+        (*PAPER1, "ssd300", "faster-rcnn", "yolov3", "yolov4-tiny", "yolov5s", "yolov7-tiny"),
         seeds=3,
         recipe=Recipe(size=640, batch=8, epochs=100).changed(optimizer="adam", learning_rate=1e-3),
         copies=2,
     ),
     "paper2": Study(
-        _family("yolo11n"),
+        (*PAPER2, "rtdetr", "ppyoloe-s", "yolox-tiny", "yolox-s", "yolov10n"),
         seeds=3,
         recipe=Recipe(size=640, batch=16, epochs=300, augment=Augmentation(mosaic=1)).changed(
             optimizer="sgd"

@@ -105,7 +105,7 @@ def test_a_run_starts_from_another_and_is_recorded_in_a_study(run, yolo_folder, 
     tracker = Tracker()
     settings = ("--data", yolo_folder, "--epochs=1", "--size=64", "--weights", run)
     railfast("train", "yolox-nano-ca", *settings, "--out=second")
-    new = json.loads((tmp_path / "second/run.json").read_text())["new_tensors"]
+    new = json.loads((tmp_path / "second/run.json").read_text())["tensors"]["new"]
     assert new
     assert all("_ca." in name for name in new)
     (recorded,) = tracker.client.search_runs([tracker.experiment])

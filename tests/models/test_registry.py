@@ -2,10 +2,17 @@ import pytest
 import torch
 
 from railfast.errors import RailfastError
-from railfast.models.catalogue import MODULES, VARIANTS, placement_of
+from railfast.models.catalogue import (
+    FAMILIES,
+    VARIANTS,
+    Module,
+    ablation_names,
+    find_variant,
+    slots_for,
+)
 from railfast.models.detector import Targets
 from railfast.models.registry import build_model, count_gflops
-from railfast.models.weights import ModelDescription, load_weights, save_weights, start_from
+from railfast.models.weights import ModelDescription, load_weights, save_weights
 
 DFL_CONSTANTS = 16  # published counts include them; here they are not parameters
 
@@ -30,34 +37,69 @@ def test_parameter_counts(name, classes, expected):
     assert build_model(name, classes).count_parameters() == expected
 
 
+@pytest.mark.parametrize(
+    ("name", "classes", "published", "tolerance"),
+    [
+        ("yolov3", 3, 61_534_504, 0),
+        ("yolov4-tiny", 3, 5_878_736, 0),
+        ("yolov5s", 3, 7_068_936, 0),
+        ("yolov7-tiny", 3, 6_019_432, 0),
+        ("ssd300", 3, 24_013_232, 0),
+        ("faster-rcnn", 90, 41_755_286, 0.002),  # the published count has BatchNorm frozen
+        ("yolox-tiny", 3, 5_033_448, 0),
+        ("yolox-s", 3, 8_938_456, 0),
+        ("yolov10n", 80, 2_775_520 - DFL_CONSTANTS, 0),
+        ("ppyoloe-s", 80, 7_930_000, 0.02),
+        ("rtdetr", 80, 20_000_000, 0.02),
+    ],
+)
+def test_baselines_have_their_published_size(name, classes, published, tolerance):
+    with torch.device("meta"):
+        assert build_model(name, classes).count_parameters() == pytest.approx(published, tolerance)
+
+
+def test_the_recommended_model_is_no_larger_than_yolo11n():
+    ours, theirs = (build_model(name, 5).count_parameters() for name in ("railfast-n", "yolo11n"))
+    assert ours < theirs
+
+
 @pytest.mark.parametrize(("name", "expected"), [("yolox-nano", 2.39), ("yolo11n", 6.38)])
 def test_gflops(name, expected):
     assert count_gflops(build_model(name, 4), 640) == pytest.approx(expected, abs=0.01)
 
 
-def one_box(box, present=True):
-    boxes = torch.tensor([[box]] * 2, dtype=torch.float32)
-    return Targets(boxes, torch.ones(2, 1, dtype=torch.long), torch.full((2, 1), present))
+LARGE_AND_TINY = Targets(
+    torch.tensor([[[9.0, 9, 50, 60]], [[0, 0, 1, 1]]]),
+    torch.ones(2, 1).long(),
+    torch.ones(2, 1) > 0,
+)
+NOTHING = Targets(*map(torch.zeros_like, LARGE_AND_TINY))
 
 
 @pytest.mark.parametrize("name", VARIANTS)
 def test_trains_saves_loads_and_fuses(name, tmp_path):
     model = build_model(name, 3)
     images = torch.rand(2, 3, 64, 96, generator=torch.Generator().manual_seed(0))
-    for targets in (one_box([9, 9, 50, 60]), one_box([0, 0, 1, 1]), one_box([0] * 4, False)):
+    for targets in (LARGE_AND_TINY, NOTHING):
         model.zero_grad()
-        loss = sum(model.compute_loss(model(images), targets).values())
+        loss = sum(model.losses(images, targets).values())
         loss.backward()
         assert loss.isfinite()
-        assert all(parameter.grad.isfinite().all() for parameter in model.parameters())
+        gradients = [p.grad for p in model.parameters() if p.grad is not None]
+        assert all(gradient.isfinite().all() for gradient in gradients)
+        assert len(gradients) == len(list(model.parameters())) or not targets.present.any()
 
-    description = ModelDescription(name, placement_of(name), ("a", "b", "c"), 64)
+    description = ModelDescription(find_variant(name), ("a", "b", "c"), 64)
     save_weights(tmp_path, model.state_dict(), description)
     loaded, loaded_description = load_weights(tmp_path)
     loaded.fuse()
     assert loaded_description == description
     with torch.no_grad():
-        torch.testing.assert_close(loaded(images), model.eval()(images), atol=1e-4, rtol=1e-4)
+        (boxes, scores), expected = loaded.predict(images), model.eval().predict(images)
+    assert (boxes.shape[::2], scores.shape[::2]) == ((2, 4), (2, 3))
+    # Sorted, since two families rank their proposals, and rounding may swap near ties.
+    for ours, theirs in zip((boxes, scores), expected, strict=True):
+        torch.testing.assert_close(ours.sort(1)[0], theirs.sort(1)[0], atol=1e-3, rtol=1e-3)
 
 
 @pytest.mark.parametrize(
@@ -76,21 +118,38 @@ def test_one_seed_gives_variants_equal_shared_layers(smaller, larger):
     assert not torch.equal(ours[first], other_seed[first])
 
 
-@pytest.mark.parametrize("module", MODULES)
-def test_every_allowed_slot_takes_its_module(module):
-    name = next(name for name, variant in VARIANTS.items() if module in variant.modules)
-    slots = MODULES[module].allowed_slots
-    model = build_model(name, 2, placement={module: slots})
-    assert {slot.name for slot in model.slots() if hasattr(slot, module)} == set(slots)
-    assert model(torch.rand(2, 3, 64, 64)).logits.shape == (2, 84, 2)
+@pytest.mark.parametrize(
+    ("base", "block"),
+    [(base, "ca") for base, family in FAMILIES.items() if family.slots]
+    + [("yolox-tiny", "asff"), ("yolox-nano", "ppa"), ("yolo11n", "dhsa"), ("railfast-n", "bra")],
+)
+def test_every_slot_takes_a_block(base, block):
+    slots = slots_for(block, FAMILIES[base].slots)
+    model = build_model(find_variant(f"{base}-added", {"added": Module(block, slots)}), 2)
+    assert {slot.name for slot in model.slots() if hasattr(slot, "added")} == set(slots)
+    assert model.predict(torch.rand(2, 3, 64, 64))[1].isfinite().all()
 
 
-def test_a_variant_starts_from_its_base_and_lists_what_is_new(tmp_path):
-    base = build_model("yolo11n", 2, seed=1)
-    save_weights(tmp_path, base.state_dict(), ModelDescription("yolo11n", {}, ("a", "b"), 64))
-    variant = build_model("yolo11n-dhsa", 2)
-    assert all(".dhsa." in name for name in start_from(tmp_path, variant, ("a", "b")))
-    assert torch.equal(variant.stem.conv.weight, base.stem.conv.weight)
-    assert "heads.0.classes.2.weight" in start_from(tmp_path, variant, ("b", "other"))
-    with pytest.raises(RailfastError, match="another family"):
-        start_from(tmp_path, build_model("yolox-nano", 2), ("a", "b"))
+def test_ablations_use_published_names_where_there_are_any():
+    assert set(ablation_names("yolo11n", ["ppa", "dhsa", "bra"], factorial=True)) == {
+        name for name in VARIANTS if name.startswith("yolo11n")
+    }
+    assert ablation_names("yolo11n-drpa", ["a", "b"], factorial=False) == (
+        "yolo11n-drpa",
+        "yolo11n-drpa-a",
+        "yolo11n-drpa-b",
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [
+        ("yolo11n-drpa-bra", "twice"),
+        ("yolov3-dhsa", "Use it with yolox-nano"),
+        ("yolox-nano-bra", "no slot 'before_up"),
+        ("yolo11nx", "nearest is 'yolo11n'"),
+    ],
+)
+def test_a_name_that_cannot_be_built_is_explained(name, message):
+    with pytest.raises(RailfastError, match=message):
+        find_variant(name)

@@ -9,6 +9,7 @@ from optuna.storages.journal import JournalFileBackend
 
 from railfast.data.loading import DecodedPhotos
 from railfast.errors import RailfastError
+from railfast.models.catalogue import Module
 from railfast.models.registry import build_model
 from railfast.models.weights import load_weights, read_tensors
 from railfast.recipe import Augmentation, Recipe
@@ -77,10 +78,10 @@ def test_the_fingerprint_follows_what_determines_a_run(training_data):
         {"model": "yolo11n"},
         {"recipe": TINY.changed(epochs=4)},
         {"data": relabelled},
-        {"moved": {"dhsa": ["c4"]}},
+        {"declared": {"dhsa": Module("dhsa", ("c4",))}},
     ]
     assert len({replace(run, **change).fingerprint for change in changes}) == len(changes)
-    assert replace(run, moved={"bra": ["c4"]}).fingerprint == run.fingerprint
+    assert replace(run, declared={"bra": Module("bra", ("c4",))}).fingerprint == run.fingerprint
 
 
 def test_divergence_fails_clearly_and_keeps_the_last_good_epoch(
@@ -132,7 +133,7 @@ def test_the_rate_warms_up_then_falls_along_a_cosine():
     assert (factors[104], factors[-1]) == pytest.approx((0.505, 0.01))
 
 
-@pytest.mark.parametrize("shape", [(2, 16, 48), (2, 48, 16)])
+@pytest.mark.parametrize("shape", [(2, 16, 48), (2, 48, 16), (2, 16, 28)])
 def test_muon_keeps_directions_and_evens_out_lengths(shape):
     matrices = torch.randn(shape, generator=torch.Generator().manual_seed(0))
     u, _, vh = torch.linalg.svd(matrices, full_matrices=False)

@@ -11,6 +11,7 @@ from railfast.cli.options import (
     DATASET_HELP,
     AsJson,
     DatasetPath,
+    declared_modules,
     explaining,
     remark,
     require_suffix,
@@ -45,20 +46,26 @@ def train(
     data: Annotated[Path, typer.Option(help=DATASET_HELP)],
     out: Annotated[Path, typer.Option(help="The run's folder. An unfinished run resumes.")],
     split: SplitTable = None,
-    epochs: Annotated[int | None, typer.Option(help="[default: 100]")] = None,
+    epochs: Annotated[
+        int | None, typer.Option(help="[default: 100; for railfast-n, by the number of photos]")
+    ] = None,
     size: Annotated[int | None, typer.Option(help="A multiple of 32.  [default: 640]")] = None,
     batch: Annotated[int | None, typer.Option(help="[default: 16]")] = None,
     optimizer: Annotated[str | None, typer.Option(help="muon, adamw, adam or sgd.")] = None,
     learning_rate: Annotated[float | None, typer.Option(help="[default: by optimizer]")] = None,
-    weights: Annotated[Path | None, typer.Option(help="A finished run to start from.")] = None,
+    weights: Annotated[
+        str | None, typer.Option(help="A run or .safetensors to start from, or `scratch`.")
+    ] = None,
     seed: Annotated[int, typer.Option(min=0, max=2**31)] = 0,
 ) -> None:
     """Train one model, and keep its best epoch on validation."""
     from railfast.data.source import opened_source
-    from railfast.models.catalogue import find_variant
-    from railfast.recipe import Recipe
+    from railfast.models.catalogue import SCRATCH, VARIANTS, find_variant
+    from railfast.recipe import Recipe, epochs_for_pretrained
 
-    find_variant(model)
+    declared = {} if model in VARIANTS else declared_modules()
+    variant = find_variant(model, declared)
+    start: Any = Path(weights) if weights and weights != SCRATCH else weights
     options = {"epochs": epochs, "size": size, "batch": batch, "learning_rate": learning_rate}
     with explaining(Recipe):
         given = {key: value for key, value in options.items() if value is not None}
@@ -67,8 +74,10 @@ def train(
         from railfast.cli.training import prepare_data, train_with_progress
         from railfast.training.runs import Run
 
-        run = Run(model, seed, recipe, prepare_data(root, data, split, out), start=weights)
-        train_with_progress(run, out)
+        photos = prepare_data(root, data, split, out)
+        if variant.backbone and start != SCRATCH and epochs is None:
+            recipe = recipe.changed(epochs=epochs_for_pretrained(photos.training_photos))
+        train_with_progress(Run(model, seed, recipe, photos, declared, start), out)
 
 
 def predict(
@@ -86,7 +95,7 @@ def predict(
     require_suffix(out, (".json", ".csv"))
     photos = photos_in(source)
     prepare_process()
-    rows, failures = detect_in(Predictor.load(model), photos, conf)
+    rows, failures = detect_in(Predictor.load(model, declared_modules), photos, conf)
     write_detections(out, rows)
     print(f"Wrote {len(rows)} detections in {len(photos) - len(failures)} photos to {out}.")
     if failures:

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from pydantic import BaseModel
 
     from railfast.data.problems import Problems
+    from railfast.models.catalogue import Modules
 
 DATASET_HELP = "A folder or zip of photos with YOLO, VOC, COCO or LabelMe labels."
 DatasetPath = Annotated[Path, typer.Argument(help=DATASET_HELP)]
@@ -22,6 +23,13 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print JSON and nothing els
 def remark(text: str) -> None:
     """Say something that is not the command's result."""
     typer.echo(text, err=True)
+
+
+def declared_modules() -> "Modules":
+    """Those of the study in the current folder, if there is one."""
+    from railfast.config import PARAMS, load_params
+
+    return load_params().declared if PARAMS.exists() else {}
 
 
 def synthetic_mark(synthetic: bool) -> str:

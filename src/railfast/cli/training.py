@@ -13,7 +13,7 @@ from railfast.errors import RailfastError
 from railfast.hardware import describe_hardware, pick_device, prepare_process
 from railfast.tracking.store import has_store
 from railfast.training.loop import History, train
-from railfast.training.planning import in_words
+from railfast.training.planning import in_words, size_notes
 from railfast.training.runs import Run, TrainingData, holds_run, is_finished
 
 
@@ -53,12 +53,15 @@ def train_with_progress(run: Run, out: Path) -> None:
         remark(
             f"Training {run.model} at {run.recipe.size} px on {describe_hardware(pick_device())}."
         )
+        for note in size_notes([run]):
+            remark(note)
     cache = out / ".decoded"
     record = train(run, out, cache, show)
     shutil.rmtree(cache, ignore_errors=True)
-    if run.start:
+    if tensors := record["tensors"]:
         remark(
-            f"{len(record['new_tensors'])} tensors were not in {run.start}; run.json lists them."
+            f"It was pretrained: {len(tensors['loaded'])} tensors came from "
+            f"{run.weights or 'ImageNet'} and {len(tensors['new'])} were new; run.json lists them."
         )
     best = record["best"]
     print(

@@ -12,15 +12,17 @@ MAX_CANDIDATES = 3000
 MAX_DETECTIONS = 300
 
 
-def select_detections(boxes: np.ndarray, scores: np.ndarray, confidence: float) -> Detections:
+def select_detections(
+    boxes: np.ndarray, scores: np.ndarray, confidence: float, nms: bool = True
+) -> Detections:
     """Threshold and per-class NMS of boxes (A, 4) and scores (A, classes), best first."""
     cells, labels = np.nonzero(scores >= confidence)
     best = np.argsort(-scores[cells, labels], kind="stable")[:MAX_CANDIDATES]
     cells, labels = cells[best], labels[best]
     boxes, scores = boxes[cells].astype(np.float64), scores[cells, labels]
     xywh = np.concatenate([boxes[:, :2], boxes[:, 2:] - boxes[:, :2]], 1)
-    survives = np.zeros(len(labels), bool)
-    for label in np.unique(labels):
+    survives = np.full(len(labels), not nms)
+    for label in np.unique(labels) if nms else ():
         own = np.flatnonzero(labels == label)
         survives[own[list(cv2.dnn.NMSBoxes(xywh[own], scores[own], 0, NMS_IOU))]] = True  # type: ignore[arg-type]
     kept = np.flatnonzero(survives)[:MAX_DETECTIONS]

@@ -1,6 +1,6 @@
 """The one path from photos to detections, for validation, testing and prediction alike."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 from pathlib import Path
 
@@ -11,6 +11,7 @@ from railfast.data.detections import Detections
 from railfast.data.images import Resized, fitted_size, pad_to_square, read_image, resize
 from railfast.hardware import pick_device
 from railfast.inference.postprocess import SCORING_CONFIDENCE, onto_photo, select_detections
+from railfast.models.catalogue import Modules
 from railfast.models.detector import Detector, as_input
 from railfast.models.weights import load_weights
 
@@ -23,11 +24,10 @@ class Predictor:
         self.device = next(model.parameters()).device
 
     @classmethod
-    def load(cls, run: Path) -> "Predictor":
-        model, description = load_weights(run)
+    def load(cls, run: Path, declared: Callable[[], Modules] = dict) -> "Predictor":
+        model, description = load_weights(run, declared)
         model.fuse()
-        model.to(pick_device(), memory_format=torch.channels_last)  # type: ignore[call-overload]
-        return cls(model, description.classes, description.size)
+        return cls(model.to(pick_device()), description.classes, description.size)
 
     def read(self, path: Path) -> Resized:
         pixels, header = read_image(path, self.size)
@@ -46,8 +46,8 @@ class Predictor:
         while batch := list(islice(remaining, max(1, PIXELS_PER_BATCH // self.size**2))):
             squares = torch.from_numpy(np.stack([pad_to_square(photo.pixels) for photo in batch]))
             with torch.inference_mode():
-                dense = self.model.decode(self.model(as_input(squares, self.device)))
+                dense = self.model.predict(as_input(squares, self.device))
             for photo, boxes, scores in zip(batch, *(t.cpu().numpy() for t in dense), strict=True):
                 height, width = photo.pixels.shape[:2]
-                found = select_detections(boxes, scores, confidence)
+                found = select_detections(boxes, scores, confidence, self.model.needs_nms)
                 yield onto_photo(found, (width, height), photo.full)

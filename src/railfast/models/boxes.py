@@ -1,11 +1,14 @@
 """Overlap of `xyxy` boxes. Arguments broadcast, so one function serves pairs and all-pairs."""
 
 import math
+from collections.abc import Callable
 
 import torch
 from torch import Tensor
 
 EPSILON = 1e-7
+
+Overlap = Callable[[Tensor, Tensor], Tensor]
 
 
 def iou(a: Tensor, b: Tensor) -> Tensor:
@@ -15,6 +18,14 @@ def iou(a: Tensor, b: Tensor) -> Tensor:
     height = (torch.minimum(ay2, by2) - torch.maximum(ay1, by1)).clamp(min=0)
     shared = width * height
     return shared / ((ax2 - ax1) * (ay2 - ay1) + (bx2 - bx1) * (by2 - by1) - shared + EPSILON)
+
+
+def generalised_iou(a: Tensor, b: Tensor) -> Tensor:
+    """IoU less the share of the two boxes' hull that neither covers (Rezatofighi et al., 2019)."""
+    overlap = iou(a, b)
+    areas = (a[..., 2:] - a[..., :2]).prod(-1) + (b[..., 2:] - b[..., :2]).prod(-1)
+    sides = torch.maximum(a[..., 2:], b[..., 2:]) - torch.minimum(a[..., :2], b[..., :2])
+    return overlap - 1 + areas / (1 + overlap) / (sides.prod(-1) + EPSILON)
 
 
 def complete_iou(a: Tensor, b: Tensor) -> Tensor:

@@ -1,51 +1,72 @@
 """Weights as safetensors, carrying all that is needed to rebuild and feed their model."""
 
-import re
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 from torch import Tensor
 
 from railfast.errors import RailfastError
+from railfast.models.catalogue import BLOCKS, TIMM, Modules, Variant
 from railfast.models.detector import Detector
 from railfast.models.registry import build_model
 from railfast.storage import format_record, parse_record, replacing
 
 WEIGHTS = "model.safetensors"
-_CLASS_OUTPUT = re.compile(r"\.classes\.\d+\.(weight|bias)$")
+PICKLES = (".pt", ".pth", ".ckpt", ".bin", ".pkl")
 
 
 class ModelDescription(NamedTuple):
-    name: str
-    placement: dict[str, list[str]]
+    variant: Variant
     classes: tuple[str, ...]
     size: int
 
+    @classmethod
+    def from_record(cls, record: Mapping[str, Any]) -> "ModelDescription":
+        return cls(Variant.from_record(record), tuple(record["classes"]), record["size"])
+
 
 def write_tensors(path: Path, tensors: Mapping[str, Tensor], record: dict[str, Any]) -> None:
-    plain = {name: tensor.cpu().contiguous() for name, tensor in tensors.items()}
+    # Copied, since safetensors refuses two names for one tensor.
+    plain = {
+        name: tensor.to("cpu", copy=True, memory_format=torch.contiguous_format)
+        for name, tensor in tensors.items()
+    }
     with replacing(path) as scratch:
         save_file(plain, scratch, {"railfast": format_record(record)})
 
 
-def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
+@contextmanager
+def opened_tensors(path: Path) -> Iterator[Any]:
     try:
         with safe_open(path, "pt") as file:
-            record = parse_record((file.metadata() or {}).get("railfast", ""), path)
-            return {name: file.get_tensor(name) for name in file.keys()}, record  # noqa: SIM118
+            yield file
     except SafetensorError as error:
-        raise RailfastError(f"{path} is damaged ({error}). Restore it or train again.") from error
+        raise RailfastError(f"{path} is damaged ({error}). Restore it or make it again.") from error
+
+
+def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
+    with opened_tensors(path) as file:
+        record = parse_record((file.metadata() or {}).get("railfast", ""), path)
+        return {name: file.get_tensor(name) for name in file.keys()}, record  # noqa: SIM118
 
 
 def save_weights(run: Path, state: Mapping[str, Tensor], description: ModelDescription) -> None:
-    write_tensors(run / WEIGHTS, state, description._asdict())
+    variant, classes, size = description
+    write_tensors(run / WEIGHTS, state, {**variant.as_record(), "classes": classes, "size": size})
 
 
 def weights_file(run: Path) -> Path:
-    """`run` is a run folder, or the weights file in one."""
+    """`run` is a run folder, or a weights file."""
+    if run.suffix.lower() in PICKLES and not run.is_dir():
+        raise RailfastError(
+            f"{run} is a pickle, which can run code, so railfast does not open it. Convert it to "
+            "safetensors: docs/training.md has the command."
+        )
     path = run if run.suffix == ".safetensors" else run / WEIGHTS
     if not path.is_file():
         raise RailfastError(
@@ -55,25 +76,26 @@ def weights_file(run: Path) -> Path:
     return path
 
 
-def start_from(run: Path, model: Detector, classes: tuple[str, ...]) -> list[str]:
-    """Load what `model` shares with a finished run, and name the tensors that stay new."""
-    source, description = load_weights(run)
-    if type(source) is not type(model):
-        raise RailfastError(f"{run} holds {description.name}, which is of another family.")
-    own = model.state_dict()
-    shared = {
-        name: tensor
-        for name, tensor in source.state_dict().items()
-        if name in own
-        and own[name].shape == tensor.shape
-        and (description.classes == classes or not _CLASS_OUTPUT.search(name))
-    }
-    return list(model.load_state_dict(shared, strict=False).missing_keys)
+def _require_declared(run: Path, variant: Variant, declared: Callable[[], Modules]) -> None:
+    """A weights file must not choose what code is run."""
+    for label, module in variant.modules.items():
+        if module.block not in BLOCKS and not module.block.startswith(TIMM):
+            here = declared().get(label)
+            if here is None or here._replace(slots=module.slots) != module:
+                raise RailfastError(
+                    f"{run} needs the module '{label}' ({module.block}). Work in a folder whose "
+                    "params.yaml declares it with the code and options that it was trained with; "
+                    "run.json has both."
+                )
 
 
-def load_weights(run: Path) -> tuple[Detector, ModelDescription]:
+def load_weights(
+    run: Path, declared: Callable[[], Modules] = dict
+) -> tuple[Detector, ModelDescription]:
+    """`declared` gives the user's modules, and is called only if the model holds one."""
     state, record = read_tensors(weights_file(run))
-    description = ModelDescription(**{**record, "classes": tuple(record["classes"])})
-    model = build_model(description.name, len(description.classes), placement=description.placement)
+    description = ModelDescription.from_record(record)
+    _require_declared(run, description.variant, declared)
+    model = build_model(description.variant, len(description.classes))
     model.load_state_dict(state)
     return model.eval(), description

@@ -35,7 +35,7 @@ def _parameters(record: Mapping[str, Any]) -> dict[str, Any]:
     return {
         **{key: record[key] for key in ("model", "seed", "start", "data_hash", "precision")},
         **{f"augment.{key}": value for key, value in recipe.pop("augment").items()},
-        **{f"placement.{key}": " ".join(slots) for key, slots in record["placement"].items()},
+        **{f"slots.{label}": " ".join(m["slots"]) for label, m in record["modules"].items()},
         **recipe,
     }
 
@@ -68,7 +68,7 @@ class Tracker:
         data = "synthetic" if record["synthetic"] else "user"
         tags = {
             **{key: record[key] for key in ("fingerprint", "model", "hardware")},
-            "modules": " ".join(record["placement"]) or "none",
+            "modules": " ".join(record["modules"]) or "none",
             "study": study,
             "data": data,
         }

@@ -19,14 +19,15 @@ from railfast.evaluation.matching import match
 from railfast.evaluation.metrics import Scores, mean_average_precision
 from railfast.hardware import describe_hardware, pick_device
 from railfast.inference.predictor import Predictor
+from railfast.models.catalogue import SCRATCH
 from railfast.models.detector import Detector
 from railfast.models.registry import build_model
+from railfast.models.starts import TIMM_PREFIX, start_from
 from railfast.models.weights import (
     WEIGHTS,
     ModelDescription,
     read_tensors,
     save_weights,
-    start_from,
     write_tensors,
 )
 from railfast.parallel import core_count
@@ -71,12 +72,16 @@ def _of_this_run(record: dict[str, Any], run: Run, folder: Path) -> dict[str, An
     return record
 
 
-def start_trainer(run: Run, cache: Path) -> tuple[Trainer, TrainingBatches, list[str]]:
-    """The run before its first step, and the tensors that its starting weights lack."""
+def start_trainer(run: Run, cache: Path) -> tuple[Trainer, TrainingBatches, dict[str, list[str]]]:
+    """The run before its first step, and which tensors its starting weights gave and lacked."""
+    classes, tensors = run.data.val.classes, {}
+    model = build_model(run.variant, len(classes), seed=run.seed)
+    if run.start != SCRATCH:
+        source = run.weights if isinstance(run.weights, Path) else None
+        tensors = start_from(source, run.variant, model, classes)
+    pretrained = {name for name in tensors.get("loaded", ()) if name.startswith(TIMM_PREFIX)}
     batches = TrainingBatches(run.data.train, run.recipe, run.seed, cache)
-    model = build_model(run.model, len(run.data.val.classes), seed=run.seed, placement=run.moved)
-    new = start_from(run.start, model, run.data.val.classes) if run.start else []
-    return Trainer(model, run.recipe, len(batches), pick_device()), batches, new
+    return Trainer(model, run.recipe, len(batches), pick_device(), pretrained), batches, tensors
 
 
 def load_batches(
@@ -117,7 +122,7 @@ def _train_epoch(
 
 def _fit(run: Run, folder: Path, cache: Path, on_epoch: Callable[[History], None]) -> None:
     checkpoint = folder / CHECKPOINT
-    trainer, batches, new_tensors = start_trainer(run, cache)
+    trainer, batches, tensors = start_trainer(run, cache)
     validation = DecodedPhotos(run.data.val, run.recipe.size, cache)
     history: History = []
     best: dict[str, Tensor] = {}
@@ -147,13 +152,11 @@ def _fit(run: Run, folder: Path, cache: Path, on_epoch: Callable[[History], None
         on_epoch(history)
 
     classes = run.data.val.classes
-    placement = run.definition["placement"]
-    save_weights(folder, best, ModelDescription(run.model, placement, classes, run.recipe.size))
+    save_weights(folder, best, ModelDescription(run.variant, classes, run.recipe.size))
     summary = {
         "name": run.name,
         "fingerprint": run.fingerprint,
         "classes": classes,
-        "new_tensors": new_tensors,
         "data_folder": str(run.data.val.root.resolve()),
         "synthetic": run.data.val.synthetic,
         "hardware": describe_hardware(trainer.device),
@@ -163,5 +166,6 @@ def _fit(run: Run, folder: Path, cache: Path, on_epoch: Callable[[History], None
         "finished_at": time.time(),
         "best": _best_epoch(history),
         "history": history,
+        "tensors": tensors,
     }
     write_record(folder / RECORD, run.definition | summary, indent=1)

@@ -21,15 +21,29 @@ def orthogonalise(matrices: Tensor) -> Tensor:
         return orthogonalise(matrices.mT).mT
     a, b, c = NEWTON_SCHULZ
     x = matrices / (torch.linalg.matrix_norm(matrices, keepdim=True) + 1e-7)
-    for _ in range(ITERATIONS):
-        gram = x @ x.mT
-        x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=b, alpha=c), x, beta=a)
-    return x
+
+    def step_matrix(gram: Tensor) -> Tensor:
+        polynomial = torch.baddbmm(gram, gram, gram, beta=b, alpha=c)
+        polynomial.diagonal(dim1=1, dim2=2).add_(a)
+        return polynomial
+
+    if x.dtype != torch.float32 or x.shape[2] < 2 * x.shape[1]:
+        for _ in range(ITERATIONS):
+            x = step_matrix(x @ x.mT) @ x
+        return x
+    # The same steps, taken on the small Gram matrix alone. Half precision is too coarse for it.
+    gram = x @ x.mT
+    total = step = step_matrix(gram)
+    for _ in range(ITERATIONS - 1):
+        gram = step @ gram @ step
+        step = step_matrix(gram)
+        total = step @ total
+    return total @ x
 
 
 def _as_matrix(weight: Tensor) -> Tensor:
-    """A view of a channels-last convolution weight, with one row per output."""
-    return weight.permute(0, 2, 3, 1).view(len(weight), -1)
+    """A view of a convolution weight in either memory layout, with one row per output."""
+    return (weight if weight.is_contiguous() else weight.permute(0, 2, 3, 1)).view(len(weight), -1)
 
 
 class Muon(torch.optim.Optimizer):
@@ -45,7 +59,8 @@ class Muon(torch.optim.Optimizer):
     def _update(self, group: dict[str, Any]) -> None:
         by_shape = defaultdict(list)
         for weight in group["params"]:
-            by_shape[_as_matrix(weight).shape].append(weight)
+            if weight.grad is not None:
+                by_shape[_as_matrix(weight).shape].append(weight)
         for shape, weights in by_shape.items():
             updates = weights[0].new_empty(len(weights), *shape, dtype=self.precision)
             for weight, update in zip(weights, updates, strict=True):

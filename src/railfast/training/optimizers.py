@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from itertools import pairwise
+from collections.abc import Container
 from typing import Any
 
 import torch
@@ -10,6 +10,7 @@ from torch import nn
 from torch.optim import SGD, Adam, AdamW, Optimizer
 
 from railfast.models.blocks.conv import PredictionLayer
+from railfast.models.blocks.fusion import normalised_pairs
 from railfast.recipe import Recipe
 from railfast.training.muon import Muon
 
@@ -18,6 +19,7 @@ FINAL_RATE_SHARE = 0.01
 # Muon's rates suit layers that a BatchNorm follows. At those rates the bare layers of the attention
 # modules grow until their output swamps the features, and the run collapses.
 BARE_RATE_SHARE = 0.1
+PRETRAINED_RATE_SHARE = 0.5
 
 
 def rate_factor(step: int, total: int) -> float:
@@ -31,26 +33,27 @@ def rate_factor(step: int, total: int) -> float:
 
 def _normalised_layers(model: nn.Module) -> set[nn.Module]:
     """Convolutions that a BatchNorm follows, so that the size of their weights does not matter."""
-    return {
-        layer
-        for parent in model.modules()
-        for layer, following in pairwise(parent.children())
-        if isinstance(layer, nn.Conv2d) and isinstance(following, nn.BatchNorm2d)
-    }
+    return {getattr(m, conv) for m in model.modules() for conv, _ in normalised_pairs(m)}
 
 
-def build_optimizers(model: nn.Module, recipe: Recipe, precision: torch.dtype) -> list[Optimizer]:
-    """Each parameter group has a `share` of the learning rate. Only weights are decayed."""
+def build_optimizers(
+    model: nn.Module, recipe: Recipe, precision: torch.dtype, pretrained: Container[str] = ()
+) -> list[Optimizer]:
+    """Each parameter group has a `share` of the learning rate. Only weights are decayed.
+
+    `pretrained` names the parameters of a backbone that has learnt on ImageNet.
+    """
     muon, normalised = recipe.optimizer == "muon", _normalised_layers(model)
     members = defaultdict(list)
-    for layer in model.modules():
+    for name, parameter in model.named_parameters():
+        layer = model.get_submodule(name.rpartition(".")[0])
         bare = not (layer in normalised or isinstance(layer, nn.BatchNorm2d | PredictionLayer))
         dense = isinstance(layer, nn.Conv2d) and layer.groups == 1
-        for name, parameter in layer.named_parameters(recurse=False):
-            weight = name == "weight" and parameter.dim() > 1
-            orthogonal = muon and weight and dense and not isinstance(layer, PredictionLayer)
-            share = BARE_RATE_SHARE if muon and bare else 1.0
-            members[orthogonal, share, recipe.weight_decay * weight].append(parameter)
+        weight = name.endswith(".weight") and parameter.dim() > 1
+        orthogonal = muon and weight and dense and not isinstance(layer, PredictionLayer)
+        share = BARE_RATE_SHARE if muon and bare else 1.0
+        share *= PRETRAINED_RATE_SHARE if name in pretrained else 1.0
+        members[orthogonal, share, recipe.weight_decay * weight].append(parameter)
     groups: dict[bool, list[dict[str, Any]]] = {False: [], True: []}
     for (orthogonal, share, decay), parameters in members.items():
         groups[orthogonal].append({"params": parameters, "share": share, "weight_decay": decay})

@@ -1,6 +1,7 @@
 """How many runs can share this machine, and how long they will take."""
 
 import time
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from statistics import median
@@ -8,8 +9,8 @@ from statistics import median
 import psutil
 
 from railfast.hardware import pick_device
+from railfast.models.catalogue import FAMILIES
 from railfast.parallel import core_count
-from railfast.recipe import Recipe
 from railfast.training.loop import load_batches, start_trainer
 from railfast.training.runs import Run
 
@@ -20,12 +21,18 @@ TIMED_CPU_PIXELS = 2 * 640 * 640
 VALIDATION_COST = 0.5  # of a training photo
 
 
-def share_cores(runs: int, recipe: Recipe) -> tuple[int, int]:
+def _memory(run: Run) -> float:
+    family = FAMILIES[run.variant.base]
+    pixels = run.recipe.batch * (family.fixed_size or run.recipe.size) ** 2
+    return family.memory * (PROCESS_BYTES + BYTES_PER_BATCH_PIXEL * pixels)
+
+
+def share_cores(runs: Sequence[Run]) -> tuple[int, int]:
     """Runs at a time, and threads for each. One thread per run wastes the least of a CPU."""
     if pick_device().type != "cpu":
         return 1, core_count()
-    memory = PROCESS_BYTES + BYTES_PER_BATCH_PIXEL * recipe.batch * recipe.size**2
-    workers = max(1, min(runs, core_count(), psutil.virtual_memory().available // memory))
+    fitting = int(psutil.virtual_memory().available / max(map(_memory, runs)))
+    workers = max(1, min(len(runs), core_count(), fitting))
     return workers, core_count() // workers
 
 
@@ -45,6 +52,14 @@ def estimate_seconds(run: Run, cache: Path) -> float:
         seconds.append(time.perf_counter() - started)
     photos = run.data.training_photos + VALIDATION_COST * len(run.data.val.photos)
     return median(seconds[WARM_UP_STEPS:]) / batch * photos * recipe.epochs
+
+
+def size_notes(runs: Sequence[Run]) -> set[str]:
+    return {
+        f"{run.model} has a fixed input, and resizes to {fixed} px."
+        for run in runs
+        if (fixed := FAMILIES[run.variant.base].fixed_size)
+    }
 
 
 def in_words(seconds: float) -> str:

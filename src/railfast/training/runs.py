@@ -3,10 +3,10 @@
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from railfast.data.annotations import Dataset
-from railfast.models.catalogue import Placement, placement_of
+from railfast.models.catalogue import SCRATCH, Modules, Variant, find_variant
 from railfast.models.weights import weights_file
 from railfast.recipe import Recipe
 from railfast.storage import digest, file_digest, source_digest
@@ -51,8 +51,18 @@ class Run:
     seed: int
     recipe: Recipe
     data: TrainingData
-    moved: Placement = field(default_factory=dict)
-    start: Path | None = None  # a finished run to take the first weights from
+    declared: Modules = field(default_factory=dict)  # the user's own modules, and moved ones
+    weights: Path | Literal["scratch"] | None = None  # by default, ImageNet's for a timm backbone
+
+    @cached_property
+    def variant(self) -> Variant:
+        return find_variant(self.model, self.declared)
+
+    @property
+    def start(self) -> str:
+        if isinstance(self.weights, Path):
+            return file_digest(weights_file(self.weights))
+        return "imagenet" if self.variant.backbone and not self.weights else SCRATCH
 
     @property
     def name(self) -> str:
@@ -61,11 +71,10 @@ class Run:
     @cached_property
     def definition(self) -> dict[str, Any]:
         return {
-            "model": self.model,
-            "placement": placement_of(self.model, self.moved),
+            **self.variant.as_record(),
             "seed": self.seed,
             "recipe": self.recipe.model_dump(),
-            "start": file_digest(weights_file(self.start)) if self.start else "scratch",
+            "start": self.start,
             "data_hash": self.data.digest,
             "source_hash": source_digest(*TRAINING_SOURCE),
         }

@@ -1,6 +1,6 @@
 """A model in training: its step, its moving average, and the state that resumes it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from copy import deepcopy
 
 import torch
@@ -26,16 +26,23 @@ def under(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
 
 
 class Trainer:
-    def __init__(self, model: Detector, recipe: Recipe, steps: int, device: torch.device) -> None:
+    def __init__(
+        self,
+        model: Detector,
+        recipe: Recipe,
+        steps: int,
+        device: torch.device,
+        pretrained: Container[str] = (),
+    ) -> None:
         self.model = model.to(device).train()
         self.average = deepcopy(self.model).eval().requires_grad_(False)
         self.recipe, self.steps, self.device = recipe, steps, device
         self.precision = training_precision(device)
-        self.optimizers = build_optimizers(self.model, recipe, self.precision)
+        self.optimizers = build_optimizers(self.model, recipe, self.precision, pretrained)
         self.scaler = torch.amp.GradScaler(device.type, enabled=self.precision == torch.float16)
         self._parameters = list(self.model.parameters())
         self._live, self._averaged = (
-            [tensor for tensor in net.state_dict().values() if tensor.is_floating_point()]
+            [t.detach() for t in (*net.parameters(), *net.buffers()) if t.is_floating_point()]
             for net in (self.model, self.average)
         )
 
@@ -47,9 +54,9 @@ class Trainer:
         images, *labels = batch
         targets = Targets(*(tensor.to(self.device, non_blocking=True) for tensor in labels))
         mixed = self.precision != torch.float32
+        self.model.progress = step / self.steps
         with torch.autocast(self.device.type, self.precision if mixed else None, mixed):
-            output = self.model(as_input(images, self.device))
-        losses = self.model.compute_loss(output, targets)
+            losses = self.model.losses(as_input(images, self.device), targets)
         self.scaler.scale(torch.stack(list(losses.values())).sum()).backward()
 
         for optimizer in self.optimizers:

@@ -20,9 +20,9 @@ class PositionAttention(nn.Module):
     def __init__(self, channels: int) -> None:
         super().__init__()
         self.heads = channels // VALUE_WIDTH
-        self.qkv = Conv(channels, self.heads * (2 * KEY_WIDTH + VALUE_WIDTH), activate=False)
-        self.position = Conv(channels, channels, 3, groups=channels, activate=False)
-        self.project = Conv(channels, channels, activate=False)
+        self.qkv = Conv(channels, self.heads * (2 * KEY_WIDTH + VALUE_WIDTH), activation=None)
+        self.position = Conv(channels, channels, 3, groups=channels, activation=None)
+        self.project = Conv(channels, channels, activation=None)
 
     def forward(self, x: Tensor) -> Tensor:
         batch, channels, height, width = x.shape
@@ -44,7 +44,7 @@ class C2PSA(nn.Module):
         half = channels // 2
         self.enter = Conv(channels, channels)
         self.attention = Residual(PositionAttention(half))
-        self.feed_forward = Residual(Conv(half, channels), Conv(channels, half, activate=False))
+        self.feed_forward = Residual(Conv(half, channels), Conv(channels, half, activation=None))
         self.merge = Conv(channels, channels)
 
     def forward(self, x: Tensor) -> Tensor:

@@ -5,9 +5,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from railfast.models.detector import Targets
-
-CELLS_PER_BOX = 10
+from railfast.models.detector import HeadOutput, Targets
 
 
 class Positives(NamedTuple):
@@ -23,6 +21,11 @@ class Positives(NamedTuple):
         """(batch, A, N) to (batch, K, N)."""
         return _rows(per_cell, self.cells)
 
+    def class_targets(self, logits: Tensor) -> Tensor:
+        """Shaped like `logits`: each positive's quality at its class, and 0 elsewhere."""
+        places = self.cells * logits.shape[2] + self.labels
+        return torch.zeros_like(logits).flatten(1).scatter(1, places, self.quality).view_as(logits)
+
 
 def _rows(table: Tensor, index: Tensor) -> Tensor:
     return table.gather(1, index.unsqueeze(2).expand(-1, -1, table.shape[2]))
@@ -31,6 +34,13 @@ def _rows(table: Tensor, index: Tensor) -> Tensor:
 def of_own_class(per_class: Tensor, targets: Targets) -> Tensor:
     """(batch, A, classes) to (batch, G, A): each cell's value for each box's class."""
     return _rows(per_class.mT, targets.labels)
+
+
+def cells_inside(output: HeadOutput, targets: Targets) -> Tensor:
+    """(batch, G, A): whether a cell's centre is strictly inside a box."""
+    x, y = output.centres.unbind(1)
+    x1, y1, x2, y2 = targets.boxes.unsqueeze(2).unbind(-1)
+    return (x > x1) & (x < x2) & (y > y1) & (y < y2) & targets.present.unsqueeze(2)
 
 
 def settle_contests(claims: Tensor, merit: Tensor) -> tuple[Tensor, Tensor]:
@@ -43,9 +53,11 @@ def settle_contests(claims: Tensor, merit: Tensor) -> tuple[Tensor, Tensor]:
     return owner, claimants > 0
 
 
-def collect(owner: Tensor, positive: Tensor, quality: Tensor, targets: Targets) -> Positives:
+def collect(
+    owner: Tensor, positive: Tensor, quality: Tensor, targets: Targets, per_box: int
+) -> Positives:
     """Gather the positive cells. `quality` is (batch, G, A)."""
-    room = min(owner.shape[1], CELLS_PER_BOX * targets.labels.shape[1])
+    room = min(owner.shape[1], per_box * targets.labels.shape[1])
     cells = positive.float().topk(room, sorted=False).indices
     real, box_index = positive.gather(1, cells), owner.gather(1, cells)
     own_quality = quality.gather(1, owner.unsqueeze(1)).squeeze(1).gather(1, cells)

@@ -7,7 +7,6 @@ from torch import Tensor
 from railfast.models.boxes import iou
 from railfast.models.detector import HeadOutput, Targets
 from railfast.models.losses.positives import (
-    CELLS_PER_BOX,
     Positives,
     collect,
     of_own_class,
@@ -15,16 +14,26 @@ from railfast.models.losses.positives import (
 )
 
 CENTRE_RADIUS = 1.5  # strides
+CELLS_PER_BOX = 10
 BOX_GAIN = 5.0
 
 
 @torch.no_grad()
 def assign(boxes: Tensor, scores: Tensor, output: HeadOutput, targets: Targets) -> Positives:
-    """Give each labelled box its k cheapest cells, k growing with how well it is predicted."""
-    present = targets.present.unsqueeze(2)
+    """YOLOX: `choose` among the cells around each box's centre."""
     box_centres = (targets.boxes[..., :2] + targets.boxes[..., 2:]).unsqueeze(2) / 2
     offsets = (output.centres - box_centres).abs() / output.strides
-    near = (torch.maximum(*offsets.unbind(-1)) < CENTRE_RADIUS) & present
+    return choose(boxes, scores, torch.maximum(*offsets.unbind(-1)) < CENTRE_RADIUS, targets)
+
+
+@torch.no_grad()
+def choose(boxes: Tensor, scores: Tensor, near: Tensor, targets: Targets) -> Positives:
+    """Give each labelled box its k cheapest cells, k growing with how well it is predicted.
+
+    `near` (batch, G or 1, A) marks each box's candidates; other boxes' are its last resort.
+    """
+    present = targets.present.unsqueeze(2)
+    near = near & present
     eligible = near.any(1, keepdim=True) & present
     overlap = iou(targets.boxes.unsqueeze(2), boxes.unsqueeze(1)) * eligible
 
@@ -42,7 +51,7 @@ def assign(boxes: Tensor, scores: Tensor, output: HeadOutput, targets: Targets) 
     cheapest = cost.topk(CELLS_PER_BOX, largest=False).indices
     within_quota = torch.arange(CELLS_PER_BOX, device=cost.device) < quota
     claims = torch.zeros_like(near).scatter(2, cheapest, within_quota) & eligible
-    return collect(*settle_contests(claims, -cost), overlap, targets)
+    return collect(*settle_contests(claims, -cost), overlap, targets, CELLS_PER_BOX)
 
 
 def yolox_loss(

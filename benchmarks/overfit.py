@@ -1,0 +1,63 @@
+"""Whether each model can learn 16 real photos by heart, from scratch: mAP50 of 0.9 or more.
+
+    uv run python benchmarks/overfit.py DATA [MODEL ...]
+
+A model with a wrong assigner, loss or box decoding cannot. Training stops as soon as it is there.
+"""
+
+import argparse
+import sys
+import time
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import torch
+
+from railfast.data.loading import DecodedPhotos
+from railfast.data.reading import read_dataset
+from railfast.hardware import prepare_process
+from railfast.models.catalogue import SCRATCH, VARIANTS
+from railfast.recipe import Augmentation, Recipe
+from railfast.training.loop import start_trainer, validate
+from railfast.training.runs import Run, TrainingData
+
+PHOTOS, TARGET, CHECK_EVERY = 16, 0.9, 40
+STILL = Augmentation(**dict.fromkeys(Augmentation.model_fields.keys() - {"min_visible"}, 0))
+RECIPE = Recipe(size=96, batch=4, epochs=200, augment=STILL).changed(optimizer="adamw")
+SLOWER = {"ssd300": 2e-4, "faster-rcnn": 3e-4, "rtdetr": 3e-4, "yolov3": 1e-3}  # learning rates
+
+
+def overfit(run: Run, cache: Path) -> tuple[float, int]:
+    """The last mAP50, and the steps that it took."""
+    torch.manual_seed(run.seed)
+    trainer, batches, _ = start_trainer(run, cache)
+    photos = DecodedPhotos(run.data.val, run.recipe.size, cache)
+    for step in range(1, len(batches) + 1):
+        trainer.step(step - 1, list(map(torch.from_numpy, batches[step - 1])))
+        if step % CHECK_EVERY == 0:
+            score = validate(trainer.average, photos).map50
+            print(f"  step {step}: {score:.3f}", file=sys.stderr)
+            if score >= TARGET:
+                break
+    return score, step
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("models", nargs="*", default=list(VARIANTS))
+    options = parser.parse_args()
+    prepare_process()
+    dataset, _ = read_dataset(options.data)
+    few = dataset.with_photos(dataset.photos[:: len(dataset.photos) // PHOTOS][:PHOTOS])
+    scores = []
+    with TemporaryDirectory() as cache:
+        for name in options.models:
+            recipe = RECIPE.changed(learning_rate=SLOWER.get(name, RECIPE.learning_rate))
+            run = Run(name, 0, recipe, TrainingData((few,), few), weights=SCRATCH)
+            started = time.perf_counter()
+            score, steps = overfit(run, Path(cache))
+            seconds = time.perf_counter() - started
+            print(f"{name}: mAP50 {score:.3f} after {steps} steps, {seconds:.0f} s", flush=True)
+            scores.append(score)
+    sys.exit(min(scores) < TARGET)
