@@ -8,7 +8,7 @@ stages:
       - params.yaml:
     outs:
       - data/stamps:
-          cache: false
+          persist: true
 
   ingest:
     cmd: python -m flows ingest
@@ -48,7 +48,8 @@ stages:
       - split.json
       - data/augmented
     outs:
-      - data/tuned.json
+      - data/tuned.json:  # kept, like the runs, so that a clone repeats none of the work
+          persist: true
 
   train:
     cmd: python -m flows train
@@ -59,7 +60,18 @@ stages:
       - data/augmented
       - data/tuned.json
     outs:
+      - data/runs:
+          persist: true
+
+  detect:
+    cmd: python -m flows detect
+    deps:
+      - data/stamps/detect.json
+      - data/ingested
+      - split.json
       - data/runs
+    outs:
+      - data/detections
 
   evaluate:
     cmd: python -m flows evaluate
@@ -68,14 +80,15 @@ stages:
       - data/ingested
       - split.json
       - data/runs
+      - data/detections
     outs:
-      - data/evaluation
+      - data/scores.json
 
   report:
     cmd: python -m flows report
     deps:
       - data/stamps/report.json
-      - data/evaluation
+      - data/scores.json
       - data/tuned.json
       - reports/audit.json
       - reports/contact-sheet.jpg
@@ -83,5 +96,32 @@ stages:
     outs:
       - reports/report.html
       - reports/results.csv
+      - reports/tables
+      - reports/figures
+      - reports/plots
     metrics:
       - reports/metrics.json
+
+  release:
+    cmd: python -m flows release
+    deps:
+      - data/stamps/release.json
+      - data/runs
+      - data/scores.json
+      - reports/results.csv  # so that there is a report even if no model can be released
+    outs:
+      - release
+
+plots:
+  - reports/plots/training.csv:
+      template: .dvc/by-model.json
+      x: epoch
+      y: val_map50_95
+  - reports/plots/precision.csv:
+      template: .dvc/by-model.json
+      x: recall
+      y: precision
+  - reports/plots/miss_rate.csv:
+      template: .dvc/by-model.json
+      x: fppi
+      y: miss_rate

@@ -29,7 +29,8 @@ def yolo11n(classes: int) -> Peer:
         labels = {
             "batch_idx": present.nonzero()[:, 0].float(),
             "cls": batch["labels"][present].float().unsqueeze(1),
-            "bboxes": box_convert(batch["boxes"][present], "xyxy", "cxcywh") / images.shape[2],
+            "bboxes": box_convert(batch["boxes"][present].float(), "xyxy", "cxcywh")
+            / images.shape[2],
         }
         return model.loss({"img": images, **labels})[0]
 

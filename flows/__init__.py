@@ -2,12 +2,7 @@
 
 import os
 
-from railfast.workspace import state
+from railfast.workspace import prefect_settings
 
 # Prefect reads these when it is imported. A user's own values win.
-for name, value in {
-    "PREFECT_HOME": str(state("prefect")),
-    "PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "CRITICAL",
-    "PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS": "300",
-}.items():
-    os.environ.setdefault(name, value)
+os.environ.update(prefect_settings() | os.environ)

@@ -1,91 +1,118 @@
-"""Scores every run on the same 50 resamples of the test split, and times each model."""
+"""Scores the stored detections, and judges the differences between models."""
 
-from functools import partial
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from statistics import mean
 from typing import Any
 
-import numpy as np
-from prefect import flow, task
-from prefect.cache_policies import NO_CACHE
-from prefect.utilities.annotations import quote
+from prefect import flow
 
 from flows.console import say
+from flows.inputs import load_arrangements, load_leaky_arrangement, load_runs, views_of
 from railfast import workspace
-from railfast.config import load_params
-from railfast.data.annotations import Dataset, load_dataset
-from railfast.data.detections import as_rows, write_detections
-from railfast.data.images import read_image
-from railfast.data.loading import DecodedPhotos
-from railfast.data.split import SPLITS
+from railfast.config import Params, load_params
+from railfast.data.annotations import dataset_from, load_dataset
+from railfast.data.folds import advice_on_size
 from railfast.data.split_files import load_split
-from railfast.evaluation.matching import match
-from railfast.evaluation.resampling import RESAMPLES, resample_weights, resampled_scores
-from railfast.evaluation.speed import measure_fps
-from railfast.evaluation.summary import summarise_matches
-from railfast.hardware import describe_hardware, pick_device, prepare_process
-from railfast.inference.postprocess import REPORTING_CONFIDENCE
-from railfast.inference.predictor import Predictor
-from railfast.models.registry import count_gflops
+from railfast.evaluation.alarms import resolved_budget
+from railfast.evaluation.metrics import Scores
+from railfast.evaluation.resampling import RESAMPLES, ScoredSet
+from railfast.evaluation.study import StudyScorer, examples
+from railfast.evaluation.summary import size_edges
+from railfast.models.catalogue import SCRATCH, Variant
+from railfast.provenance import provenance
 from railfast.storage import read_record, write_record
-from railfast.tracking.tracker import Tracker
-from railfast.training.runs import RECORD
 
-TIMED_FRAMES = 10
+Runs = Sequence[Mapping[str, Any]]
 
 
-def _predictor(name: str) -> Predictor:
-    return Predictor.load(workspace.RUNS / name, lambda: load_params().declared)
+def _files(runs: Runs) -> dict[str, list[list[Path]]]:
+    files: dict[str, dict[int, list[Path]]] = defaultdict(lambda: defaultdict(list))
+    for run in runs:
+        files[run["model"]][run["seed"]].append(workspace.DETECTIONS / f"{run['name']}.safetensors")
+    return {model: list(seeds.values()) for model, seeds in files.items()}
 
 
-@task(cache_policy=NO_CACHE, task_run_name="score {name}")
-def score_run(name: str, test: Dataset, weights: np.ndarray) -> dict[str, Any]:
-    predictor = _predictor(name)
-    photos = DecodedPhotos(test, predictor.size, workspace.state("decoded"))
-    found = list(predictor.detect(photos.resized()))
-    pairs = zip(test.photos, found, strict=True)
-    rows = [row for photo, own in pairs for row in as_rows(photo.file, own, test.classes)]
-    write_detections(workspace.EVALUATION / f"{name}.json", rows)
-
-    matches = match(test, found)
-    resampled = resampled_scores(matches, weights).tolist()
-    scores = {**summarise_matches(matches, test), "resampled": resampled}
-    return {**read_record(workspace.RUNS / name / RECORD), "test": scores}
-
-
-@task(cache_policy=NO_CACHE)
-def time_models(run_names: dict[str, str], test: Dataset) -> dict[str, dict[str, float]]:
-    predictors = {model: _predictor(name) for model, name in run_names.items()}
-    photos = test.photos[:TIMED_FRAMES]
-    frames = [read_image(test.path(p), max(p.width, p.height))[0] for p in photos]
-    detectors = {
-        model: partial(predictor.detect_frame, confidence=REPORTING_CONFIDENCE)
-        for model, predictor in predictors.items()
-    }
-    fps = measure_fps(detectors, frames)
+def _facts(model: str, runs: Runs) -> dict[str, Any]:
+    own = [run for run in runs if run["model"] == model]
     return {
-        model: {"fps": fps[model], "gflops": count_gflops(predictor.model, predictor.size)}
-        for model, predictor in predictors.items()
+        **{key: own[0][key] for key in ("model", "base", "modules", "params", "size_kb")},
+        **{f"val_{k}": mean(run["best"][f"val_{k}"] for run in own) for k in Scores._fields},
+        "start": SCRATCH if own[0]["start"] == SCRATCH else "pretrained",
+        "runs": [run["name"] for run in own],
+    }
+
+
+def _leakage(runs: Runs, honest: Mapping[str, Mapping[str, Any]]) -> list[dict[str, Any]]:
+    scorer, rows = StudyScorer(views_of([load_leaky_arrangement()], False, None), None), []
+    for model, seeds in scorer.score_models(_files(runs)).items():
+        row, leaky = {"model": model, "runs": _facts(model, runs)["runs"]}, scorer.summarise(seeds)
+        for key in Scores._fields:
+            ours, theirs = honest[model][f"whole_{key}"], leaky[f"whole_{key}"]
+            row |= {key: ours, f"leaky_{key}": theirs, f"{key}_inflation": theirs - ours}
+        rows.append(row)
+    return rows
+
+
+def _about_data(params: Params, scorer: StudyScorer, first_training: Any) -> dict[str, Any]:
+    dataset, test = load_dataset(workspace.INGESTED), scorer.test
+    split = load_split(workspace.SPLIT, dataset)
+    parts = {
+        "train, in fold 1" if split.folds else "train": first_training,
+        "val": split.part(dataset, "val"),
+        f"test, over {len(split.folds)} folds" if split.folds else "test": test.dataset,
+    }
+    return {
+        "data": "synthetic" if dataset.synthetic else "user",
+        "classes": dataset.classes,
+        "defects": dataset.defects,
+        "splits": {
+            k: {"photos": len(p.photos), "boxes": p.count_boxes()} for k, p in parts.items()
+        },
+        "test_groups": len(set(test.groups)),
+        "size_edges": size_edges(test.truth),
+        "split_notes": split.notes,
+        "advice": advice_on_size(split),
+        "metres_per_photo": params.evaluate.metres_per_photo,
+        "provenance": provenance(dataset.digest),
     }
 
 
 @flow
 def evaluate() -> None:
-    prepare_process()
-    study, dataset = load_params().study, load_dataset(workspace.INGESTED)
-    split = load_split(workspace.SPLIT, dataset)
-    parts = {name: split.part(dataset, name) for name in SPLITS}
-    test, groups = parts["test"], [split.groups[index] for index in split.members("test")]
-    weights = resample_weights(groups, [photo.has_targets for photo in test.photos])
+    params, folds, speeds = load_params(), load_arrangements(), read_record(workspace.SPEEDS)
+    settings, everything = params.evaluate, load_runs()
+    runs, leaky = ([run for run in everything if run["leaky"] == kind] for kind in (False, True))
+    outside = read_record(workspace.EXTERNAL) if settings.external else {}
+    external = ScoredSet(dataset_from(outside, Path()), outside["groups"]) if outside else None
+    val = folds[0].val
+    budget = resolved_budget(settings.budget, len(val.photos)) if val.defects else None
 
-    quoted: Any = quote(test)  # or Prefect would search every box for futures
-    runs = [score_run(name, quoted, weights) for name in read_record(workspace.RUN_ORDER)["runs"]]
-    speeds = time_models({run["model"]: run["name"] for run in runs}, quoted)
-    runs = [run | speeds[run["model"]] for run in runs]
-    sizes = {n: {"photos": len(p.photos), "boxes": p.count_boxes()} for n, p in parts.items()}
-    context = {"study": study, "hardware": describe_hardware(pick_device()), "splits": sizes}
-    about_split = {"test_groups": len(set(groups)), "split_notes": split.notes}
-    write_record(workspace.SCORES, {**context, **about_split, "runs": runs})
-
-    tracker = Tracker()
-    for run in runs:
-        tracker.record_evaluation(tracker.record_training(workspace.RUNS / run["name"], study), run)
-    say(f"Scored {len(runs)} runs on {RESAMPLES} resamples of {len(test.photos)} test photos.")
+    scorer = StudyScorer(views_of(folds, settings.conditions, external), budget, settings.metric)
+    scored = scorer.score_models(_files(runs))
+    rows = {
+        model: {"model": model}
+        | scorer.summarise(seeds)
+        | _facts(model, runs)
+        | speeds["models"][model]
+        for model, seeds in scored.items()
+    }
+    variants = [Variant.from_record(row) for row in rows.values()]
+    on_validation = {model: row[f"val_{settings.metric}"] for model, row in rows.items()}
+    scores = {
+        "study": params.study,
+        "metric": settings.metric,
+        "hardware": speeds["hardware"],
+        "budget": budget,
+        **_about_data(params, scorer, folds[0].train[0]),
+        "models": list(rows.values()),
+        **scorer.verdicts(variants, scored),
+        "external_notes": outside.get("notes", []),
+        "leakage": _leakage(leaky, rows) if leaky else [],
+        "examples": examples(variants, scored, on_validation),
+    }
+    write_record(workspace.SCORES, scores)
+    say(
+        f"Scored {len(runs)} runs on {RESAMPLES:,} resamples of {len(scorer.test.groups)} test photos."
+    )

@@ -1,6 +1,7 @@
 """Draws or reads the photos, audits them, and copies them to where DVC versions them."""
 
 from dataclasses import replace
+from pathlib import Path
 
 from prefect import flow
 
@@ -28,9 +29,10 @@ def ingest() -> None:
         dataset, problems = draw_sample(images, settings.sample_photos), Problems()
         similar: list[tuple[int, int]] = []  # every scene has its own seed
     else:
-        with opened_source(settings.path) as root:
+        source = Path(settings.source)
+        with opened_source(workspace.located(source)) as root:
             dataset, problems, similar = survey(root)
-            problems.raise_errors(settings.path)
+            problems.raise_errors(source)
             copy_photos(dataset, [images / photo.file for photo in dataset.photos])
     dataset = apply_rules(replace(dataset, root=images), settings.classes)
 

@@ -4,19 +4,21 @@ The first stage that needs it starts this module as a process, which ends when `
 """
 
 import os
+import socket
 import subprocess
 import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import psutil
 from filelock import FileLock
 
 from railfast.errors import RailfastError
 from railfast.storage import write_text
-from railfast.workspace import state
+from railfast.workspace import served_prefect, state
 
 POLL_SECONDS = 0.2
 
@@ -47,9 +49,21 @@ def _start(owner: psutil.Process, address: Path) -> None:
         time.sleep(POLL_SECONDS)
 
 
+def _served_by_railfast_ui() -> str | None:
+    with suppress(OSError):
+        address = served_prefect().read_text()
+        socket.create_connection(
+            (urlsplit(address).hostname, urlsplit(address).port or 80), 1
+        ).close()
+        return address
+    return None
+
+
 @contextmanager
 def shared_server() -> Iterator[None]:
     """Point Prefect at the shared server, unless the user has one. Enter before importing it."""
+    if not os.environ.get("PREFECT_API_URL") and (served := _served_by_railfast_ui()):
+        os.environ["PREFECT_API_URL"] = served
     if os.environ.get("PREFECT_API_URL"):
         yield
         return

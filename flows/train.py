@@ -1,29 +1,30 @@
-"""Trains each variant × seed that is not trained yet, as many at a time as the machine allows."""
+"""Trains each run that is not trained yet, as many at a time as the hardware allows."""
 
 import shutil
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
-from prefect import flow, task
+from prefect import flow, get_run_logger, task
 from prefect.cache_policies import NO_CACHE
-from prefect.futures import PrefectFuture, wait
+from prefect.futures import wait
 from prefect.utilities.annotations import quote
 
-from flows.common import planned_runs, worker_pool
 from flows.console import say
+from flows.plan import runs_to_train
+from flows.workers import Place, worker_pool, working_in
 from railfast import workspace
 from railfast.config import Params, load_params
 from railfast.errors import RailfastError
 from railfast.hardware import describe_hardware, pick_device
-from railfast.models.weights import WEIGHTS
 from railfast.storage import read_record, write_record
-from railfast.tracking.tracker import Tracker
+from railfast.tracking.tracker import Tracker, surviving_outage
 from railfast.training import loop
-from railfast.training.planning import estimate_seconds, share_cores, size_notes
-from railfast.training.progress import StudyProgress, note_progress
-from railfast.training.runs import RECORD, Run, is_finished
+from railfast.training.planning import estimate_seconds, size_notes
+from railfast.training.progress import StudyProgress, describe_epoch, note_progress
+from railfast.training.runs import Run, copy_run, is_finished
 
-POLL_SECONDS = 2
+POLL_SECONDS = 1
 
 
 def _folder(run: Run) -> Path:
@@ -31,56 +32,59 @@ def _folder(run: Run) -> Path:
 
 
 @task(cache_policy=NO_CACHE, task_run_name="time {run.model}")
-def time_model(run: Run) -> float:
-    return estimate_seconds(run, workspace.state("decoded"))
+def time_model(run: Run, place: Place) -> float:
+    with working_in(place):
+        return estimate_seconds(run, workspace.state("decoded"))
 
 
 @task(cache_policy=NO_CACHE, task_run_name="{run.name}")
-def train_run(run: Run) -> None:
-    folder = _folder(run)
-    loop.train(run, folder, workspace.state("decoded"), lambda rows: note_progress(folder, rows))
+def train_run(run: Run, place: Place) -> None:
+    def on_epoch(history: loop.History) -> None:
+        note_progress(_folder(run), history)
+        get_run_logger().info(describe_epoch(history, run.recipe.epochs))
+
+    with working_in(place):
+        loop.train(run, _folder(run), workspace.state("decoded"), on_epoch)
 
 
-def _tuned_runs(params: Params) -> list[Run]:
-    study, tuned = params.resolved, read_record(workspace.TUNED)
-    runs = planned_runs(params, list(study.models), study.seeds)
-    return [
-        replace(run, recipe=run.recipe.changed(learning_rate=search["learning_rate"]))
-        if (search := tuned.get(run.variant.base))
-        else run
-        for run in runs
-    ]
-
-
-def _train_all(runs: list[Run], study: str) -> list[str]:
-    """Returns a message for each run that failed. One failure does not stop the others."""
-    workers, threads = share_cores(runs)
+def _train_all(runs: Sequence[Run], params: Params) -> list[str]:
+    """Returns a message for each failure. One does not stop the others."""
     failures = []
-    with worker_pool(workers, threads) as pool:
-        examples = {run.model: run for run in runs}
-        timings = {m: pool.submit(time_model, {"run": quote(run)}) for m, run in examples.items()}
-        tracker = Tracker()
-        seconds = {model: timing.result() for model, timing in timings.items()}
-        runs = sorted(runs, key=lambda run: -seconds[run.model])  # so that workers end together
-        costs = {_folder(run): seconds[run.model] for run in runs}
-        progress = StudyProgress(costs, runs[0].recipe.epochs, workers)
-        say(f"Estimated time: {progress.time_left()}, {workers} at a time.")
 
-        waiting: dict[PrefectFuture[None], Run] = {
-            pool.submit(train_run, {"run": quote(run)}): run for run in runs
-        }
+    @contextmanager
+    def noting_failure(name: str) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            kind = "" if isinstance(error, RailfastError) else f"{type(error).__name__}: "
+            failures.append(f"{name}: {kind}{error}")
+            say(f"  {name} failed.")
+
+    with worker_pool(runs, params.compute) as (pool, workers, place):
+        jobs = {run.name: {"run": quote(run), "place": quote(place)} for run in runs}
+        examples = {run.model: jobs[run.name] for run in runs}
+        timings, seconds = {m: pool.submit(time_model, job) for m, job in examples.items()}, {}
+        for model, timing in timings.items():
+            with noting_failure(model):
+                seconds[model] = timing.result()
+        # The longest go first, so that the workers end together.
+        runs = sorted((r for r in runs if r.model in seconds), key=lambda r: -seconds[r.model])
+        progress = StudyProgress(
+            {_folder(r): (seconds[r.model], r.recipe.epochs) for r in runs}, workers
+        )
+        if runs:
+            say(f"Estimated time: {progress.time_left()}, {workers} at a time.")
+
+        waiting = {pool.submit(train_run, jobs[run.name]): run for run in runs}
         while waiting:
             for future in wait(list(waiting), POLL_SECONDS).done:
                 run = waiting.pop(future)
-                try:
+                with noting_failure(run.name):
                     future.result()
-                except Exception as error:
-                    failures.append(f"{run.name}: {type(error).__name__}: {error}")
-                    say(f"  {run.name} failed.")
-                    continue
-                tracker.record_training(_folder(run), study)
-                best = read_record(_folder(run) / RECORD)["best"]
-                say(f"  {run.name}: validation mAP50 {best['val_map50']:.1%}")
+                    best = read_record(_folder(run) / workspace.RECORD)["best"]
+                    say(f"  {run.name}: validation mAP50 {best['val_map50']:.1%}")
+                    with surviving_outage(say):
+                        Tracker().record_training(_folder(run), params.study)
             if waiting and (line := progress.line_if_due()):
                 say(line)
     return failures
@@ -89,20 +93,21 @@ def _train_all(runs: list[Run], study: str) -> list[str]:
 @flow
 def train() -> None:
     params = load_params()
-    runs = _tuned_runs(params)
+    runs = list(runs_to_train(params, read_record(workspace.TUNED)))
+    for run in runs:  # as after `dvc pull`
+        copy_run(run, workspace.RUNS / run.name, _folder(run))
     pending, recipe = [run for run in runs if not is_finished(_folder(run))], runs[0].recipe
     say(
         f"Study '{params.study}'{' on synthetic data' * runs[0].data.val.synthetic}: "
         f"{len(runs)} runs, {len(pending)} to train. {recipe.epochs} epochs at {recipe.size} px "
-        f"on {describe_hardware(pick_device())}."
+        f"on {params.compute.scheduler or describe_hardware(pick_device())}."
     )
     for note in size_notes(pending):
         say(note)
-    if failures := pending and _train_all(pending, params.study):
+    if failures := pending and _train_all(pending, params):
         raise RailfastError("\n  ".join(["These runs failed; the others are kept:", *failures]))
 
+    shutil.rmtree(workspace.RUNS, ignore_errors=True)
     for run in runs:
-        (workspace.RUNS / run.name).mkdir(parents=True, exist_ok=True)
-        for file in (WEIGHTS, RECORD):
-            shutil.copyfile(_folder(run) / file, workspace.RUNS / run.name / file)
+        copy_run(run, _folder(run), workspace.RUNS / run.name)
     write_record(workspace.RUN_ORDER, {"runs": [run.name for run in runs]})

@@ -1,4 +1,4 @@
-"""Searches for each family's learning rate on its base model."""
+"""Searches for each family's recipe on its base model, or for each variant's own."""
 
 from typing import Any
 
@@ -6,42 +6,47 @@ from prefect import flow, task
 from prefect.cache_policies import NO_CACHE
 from prefect.utilities.annotations import quote
 
-from flows.common import planned_runs, worker_pool
 from flows.console import say
+from flows.plan import runs_to_tune
+from flows.workers import Place, worker_pool, working_in
 from railfast import workspace
 from railfast.config import load_params
-from railfast.storage import write_record
-from railfast.tracking.tracker import TUNING_EXPERIMENT, Tracker
+from railfast.storage import read_record, write_record
+from railfast.studies import Study
 from railfast.training import tuning
-from railfast.training.planning import share_cores
 from railfast.training.runs import Run
 
 
 @task(cache_policy=NO_CACHE, task_run_name="tune {run.model}")
-def search(run: Run, trials: int) -> dict[str, Any]:
-    journal = workspace.state("optuna") / f"{run.model}.log"
-    return tuning.tune(run, trials, journal, workspace.state("runs"), workspace.state("decoded"))
+def search(run: Run, study: Study, place: Place) -> dict[str, Any]:
+    with working_in(place):
+        store, cache = workspace.state("optuna"), workspace.state("decoded")
+        return tuning.tune(run, study.space, study.trials, store, cache)
 
 
 @flow
 def tune() -> None:
     params = load_params()
-    study, tuned = params.resolved, {}
-    if study.trials:
-        bases = params.bases
-        runs = planned_runs(params, bases, seeds=1)
+    study, planned = params.resolved, runs_to_tune(params)
+    tuned = read_record(workspace.TUNED) if workspace.TUNED.exists() else {}
+
+    def is_done(run: Run) -> bool:
+        earlier = tuned.get(run.model, {"fingerprint": None, "trials": ()})
+        same = earlier["fingerprint"] == tuning.fingerprint_of(run, study.space)
+        return bool(same and len(earlier["trials"]) == study.trials)
+
+    if runs := [run for run in planned if not is_done(run)]:
         epochs = tuning.trial_run(runs[0]).recipe.epochs
-        say(f"Trying {study.trials} learning rates, {epochs} epochs each: {', '.join(bases)}.")
-        with worker_pool(*share_cores(runs)) as pool:
-            futures = [pool.submit(search, {"run": quote(r), "trials": study.trials}) for r in runs]
-            tracker = Tracker(TUNING_EXPERIMENT)
-            for base, future in zip(bases, futures, strict=True):
-                tuned[base] = future.result()
-                say(f"  {base}: {tuned[base]['learning_rate']:.4f}")
-                for number, trial in enumerate(tuned[base]["trials"]):
-                    folder = workspace.state("runs") / trial.pop("folder", "diverged")
-                    if folder.exists():
-                        tracker.record_training(folder, params.study, f"{base}-trial{number}")
+        say(
+            f"Tuning {', '.join(run.model for run in runs)}: {study.trials} trials of {epochs} epochs."
+        )
+        with worker_pool(runs, params.compute) as (pool, _, place):
+            shared = {"study": quote(study), "place": quote(place)}
+            futures = [pool.submit(search, {"run": quote(run), **shared}) for run in runs]
+            for run, future in zip(runs, futures, strict=True):
+                tuned[run.model] = future.result()
+                recipe = run.recipe.tuned(tuned[run.model]["best"])
+                say(f"  {run.model}: {recipe.optimizer} at a rate of {recipe.learning_rate:.3g}")
     else:
-        say("No search: the recipe's learning rate is used.")
-    write_record(workspace.TUNED, tuned, indent=1)
+        say("Already tuned." if planned else "No search: the recipe is used as it is.")
+    write_record(workspace.TUNED, {run.model: tuned[run.model] for run in planned}, indent=1)

@@ -1,5 +1,7 @@
 """params.yaml as typed, validated objects."""
 
+import json
+import os
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -18,13 +20,14 @@ from railfast.errors import RailfastError, nearest
 from railfast.models import catalogue
 from railfast.models.catalogue import BLOCKS, FAMILIES, MODULES, TIMM, Module, Modules, find_variant
 from railfast.models.own_code import code_of
-from railfast.recipe import Augmentation, Recipe, Schedule, Settings
+from railfast.recipe import Augmentation, Recipe, Schedule, SearchSpace, Settings
 from railfast.studies import STUDIES, Study
+from railfast.workspace import PARAMS, located
 
 DRAWN_SAMPLE = "drawn-sample"
 MAX_BUDGETED_EPOCHS = 100
 MAX_FACTORIAL = 6
-PARAMS = Path("params.yaml")
+OVERRIDES = "RAILFAST_OVERRIDES"  # JSON that takes precedence over the file, set by deployments
 
 
 def _one_of(choices: Iterable[str]) -> AfterValidator:
@@ -57,14 +60,11 @@ class DataSettings(Settings):
     sample_photos: Annotated[int, Field(ge=10, le=100_000)] = 600
     classes: ClassRules = ClassRules()
 
-    @property
-    def path(self) -> Path:
-        return Path(self.source).expanduser()
-
 
 class SplitSettings(Grouping):
     keep: bool | Path = False
     seed: Annotated[int, Field(ge=0)] = 0
+    folds: Annotated[int, Field(ge=2, le=20)] | None = None
 
 
 class AugmentSettings(Augmentation):
@@ -73,6 +73,43 @@ class AugmentSettings(Augmentation):
 
 class TuneSettings(Settings):
     trials: Annotated[int, Field(ge=0)] = 0
+    space: SearchSpace = SearchSpace()
+    per_variant: bool = False
+
+
+Positive = Annotated[float, Field(gt=0)]
+
+
+class EvaluateSettings(Settings):
+    metric: Literal["map50_95", "map50"] = "map50_95"
+    false_alarms_per_photo: Positive | None = None
+    false_alarms_per_km: Positive | None = None
+    metres_per_photo: Positive | None = None
+    conditions: bool = True
+    external: Path | None = None
+    leakage: tuple[str, ...] = ()
+
+    @property
+    def budget(self) -> float | None:
+        """In false alarms per photo."""
+        if not self.false_alarms_per_km:
+            return self.false_alarms_per_photo
+        if self.false_alarms_per_photo or not self.metres_per_photo:
+            raise RailfastError("false_alarms_per_km needs metres_per_photo, and no other budget.")
+        return self.false_alarms_per_km * self.metres_per_photo / 1000
+
+
+class ReleaseSettings(Settings):
+    format: Literal["onnx", "openvino", "none"] = "onnx"
+    int8: bool = False
+    min_fps: Positive | None = None
+    max_size_kb: Positive | None = None
+    min_defect_recall: Annotated[float, Field(gt=0, le=1)] | None = None
+
+
+class ComputeSettings(Settings):
+    scheduler: str | None = None
+    threads: Annotated[int, Field(ge=1)] | None = None
 
 
 class TrainSettings(Schedule):
@@ -146,6 +183,9 @@ class Params(Settings):
     placement: PlacementSettings = PlacementSettings()
     modules: dict[Annotated[str, AfterValidator(_label)], ModuleSettings] = {}  # noqa: RUF012
     ablation: AblationSettings = AblationSettings()
+    evaluate: EvaluateSettings = EvaluateSettings()
+    release: ReleaseSettings = ReleaseSettings()
+    compute: ComputeSettings = ComputeSettings()
 
     @cached_property
     def declared(self) -> Modules:
@@ -168,7 +208,19 @@ class Params(Settings):
             models = (models or STUDIES[self.study].models) + (catalogue.RECOMMENDED,) * own_data
         return tuple(dict.fromkeys(models))
 
-    def check_models(self) -> None:
+    def check(self) -> None:
+        """What no single key can show to be wrong."""
+        self._check_models()
+        with _under("evaluate"):
+            for model in set(self.evaluate.leakage) - set(self._models()):
+                raise RailfastError(f"leakage: '{model}' is not one of the study's models.")
+            needs_defects = self.evaluate.budget or self.release.min_defect_recall
+        if needs_defects and self.data.source != DRAWN_SAMPLE and not self.data.classes.defects:
+            raise RailfastError("data.classes.defects must name the classes that raise an alarm.")
+        if self.release.int8 and self.release.format != "openvino":
+            raise RailfastError("release.int8 needs release.format to be openvino.")
+
+    def _check_models(self) -> None:
         declared, ablation = self.declared, self.ablation
         with _under("ablation.factors"):
             for factor in set(ablation.factors) - declared.keys():
@@ -189,12 +241,17 @@ class Params(Settings):
                     find_variant(name, declared)
 
     @property
-    def bases(self) -> list[str]:
-        return list({find_variant(name, self.declared).base: None for name in self._models()})
+    def tuned_models(self) -> list[str]:
+        study = self.resolved
+        if not (study.trials and study.space.varied()):
+            return []
+        bases = {find_variant(name, self.declared).base: None for name in study.models}
+        return list(study.models if self.tune.per_variant else bases)
 
     def weights_for(self, model: str) -> Path | Literal["scratch"] | None:
         weights = self.train.weights
-        return weights.get(model, weights.get(find_variant(model, self.declared).base))
+        given = weights.get(model, weights.get(find_variant(model, self.declared).base))
+        return located(given) if isinstance(given, Path) else given
 
     @property
     def resolved(self) -> Study:
@@ -212,8 +269,14 @@ class Params(Settings):
         }
         if "epochs" in schedule:
             changes["photos_seen"] = None
-        if "learning_rate" in schedule:
-            changes["trials"] = 0
+        # What the user has set is not searched, and a rate only makes sense for its optimiser.
+        settled = {
+            *schedule,
+            *["optimizer"] * bool(schedule.keys() & {"learning_rate", "weight_decay"}),
+        }
+        space = dict(study.space) | _given(self.tune.space, SearchSpace.model_fields)
+        fixed = {key: () if key == "optimizer" else (1, 1) for key in settled & space.keys()}
+        changes["space"] = SearchSpace(**space | fixed)
         return study._replace(**changes)
 
     def recipe(self, training_photos: int) -> Recipe:
@@ -272,14 +335,23 @@ def explain(error: ValidationError, model: type[BaseModel]) -> list[str]:
     return [_explain(detail, model) for detail in error.errors()]
 
 
+def _merged(given: Any, overrides: Any) -> Any:
+    if not isinstance(overrides, dict):
+        return overrides
+    if not isinstance(given, dict):
+        return overrides if given is None else given
+    return given | {key: _merged(given.get(key), value) for key, value in overrides.items()}
+
+
 def load_params(path: Path = PARAMS) -> Params:
     try:
         # DVC reads the file with this parser too, so the two cannot disagree.
-        params = Params.model_validate(YAML(typ="safe").load(path) or {})
+        given = YAML(typ="safe").load(path) or {}
+        params = Params.model_validate(_merged(given, json.loads(os.environ.get(OVERRIDES, "{}"))))
     except ValidationError as error:
         raise RailfastError("\n".join(f"{path}: {x}" for x in explain(error, Params))) from None
     except (YAMLError, OSError) as error:
         raise RailfastError(f"{path} cannot be read: {error}") from None
     with _under(str(path)):
-        params.check_models()
+        params.check()
     return params

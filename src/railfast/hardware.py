@@ -1,6 +1,7 @@
 """The choice of device, precision and thread count."""
 
 import ctypes
+import os
 import platform
 from pathlib import Path
 
@@ -16,6 +17,13 @@ def pick_device() -> torch.device:
     if torch.cuda.is_available():
         return torch.device("cuda")
     return torch.device("mps" if torch.backends.mps.is_available() else "cpu")
+
+
+def gpu_names() -> list[str]:
+    """Each GPU in reach, as CUDA_VISIBLE_DEVICES would name it."""
+    count = torch.cuda.device_count()
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+    return (visible.split(",") if visible else list(map(str, range(count))))[:count]
 
 
 def training_precision(device: torch.device) -> torch.dtype:

@@ -1,10 +1,12 @@
 """How one model is trained. The defaults are those of `railfast train`."""
 
+from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
 Probability = Annotated[float, Field(ge=0, le=1)]
+Optimizer = Literal["muon", "adamw", "adam", "sgd"]
 
 
 class Settings(BaseModel):
@@ -18,6 +20,11 @@ class Settings(BaseModel):
         if not isinstance(given, dict):
             return given
         return {k: v for k, v in given.items() if v is not None or k not in cls.model_fields}
+
+
+def _scaled(settings: BaseModel, key: str, factor: float) -> float:
+    limits = [rule.le for rule in type(settings).model_fields[key].metadata if hasattr(rule, "le")]
+    return float(min([getattr(settings, key) * factor, *limits]))
 
 
 class Augmentation(Settings):
@@ -36,14 +43,23 @@ class Augmentation(Settings):
     rain: Probability = 0.02
     low_light: Probability = 0.02
 
+    def stronger(self, factor: float) -> "Augmentation":
+        """Every change that has a size or a chance, within its limits. Flips stay as they are."""
+        fixed = ("flip", "flip_vertical", "min_visible")
+        return self.model_copy(
+            update={k: _scaled(self, k, factor) for k, _ in self if k not in fixed}
+        )
+
 
 class Schedule(Settings):
     size: Annotated[int, Field(ge=64, le=4096, multiple_of=32)] = 640
     epochs: Annotated[int, Field(ge=1)] = 100
     batch: Annotated[int, Field(ge=2)] = 16
-    optimizer: Literal["muon", "adamw", "adam", "sgd"] = "muon"
+    optimizer: Optimizer = "muon"
     learning_rate: Annotated[float, Field(gt=0, le=1)] = 0.004
     weight_decay: Annotated[float, Field(ge=0, le=1)] = 0.05
+    box_gain: Annotated[float, Field(gt=0)] = 1.0  # multiplies the model's own
+    class_gain: Annotated[float, Field(gt=0)] = 1.0
 
 
 class Recipe(Schedule):
@@ -54,6 +70,38 @@ class Recipe(Schedule):
         optimizer = changes.get("optimizer", self.optimizer)
         usual = USUAL_RATES.get(optimizer, {}) if optimizer != self.optimizer else {}
         return Recipe(**{**dict(self), **usual, **changes})
+
+    def tuned(self, choices: Mapping[str, Any]) -> "Recipe":
+        """At one point of a `SearchSpace`."""
+        factors = dict(choices)
+        recipe = self.changed(optimizer=factors.pop("optimizer", self.optimizer))
+        augment = self.augment.stronger(factors.pop("augment_strength", 1))
+        return recipe.changed(
+            **{k: _scaled(recipe, k, x) for k, x in factors.items()}, augment=augment
+        )
+
+
+def _ascending(ends: tuple[float, float]) -> tuple[float, float]:
+    if not 0 < ends[0] <= ends[1]:
+        raise ValueError("should be [lowest, highest], both above 0")
+    return ends
+
+
+Factors = Annotated[tuple[float, float], AfterValidator(_ascending)]
+
+
+class SearchSpace(Settings):
+    """Each range multiplies the recipe's value, so that one space suits every optimiser."""
+
+    optimizer: tuple[Optimizer, ...] = ()
+    learning_rate: Factors = (0.5, 2)
+    weight_decay: Factors = (1, 1)
+    box_gain: Factors = (1, 1)
+    class_gain: Factors = (1, 1)
+    augment_strength: Factors = (1, 1)
+
+    def varied(self) -> dict[str, Any]:
+        return {name: choices for name, choices in self if choices not in ((), (1, 1))}
 
 
 def epochs_for_pretrained(photos: int) -> int:

@@ -20,6 +20,8 @@ def replacing(path: Path) -> Iterator[Path]:
     scratch = path.with_name(f".{os.getpid()}.{path.name}")
     try:
         yield scratch
+        with scratch.open("rb+") as file:
+            os.fsync(file.fileno())  # or a power cut could keep the name and lose the bytes
         scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)
@@ -75,6 +77,6 @@ def source_digest(*parts: str) -> str:
         file
         for part in parts
         for file in (package / part, *sorted((package / part).rglob("*")))
-        if file.suffix in (".py", ".html")
+        if file.suffix in (".py", ".html", ".css")
     ]
     return digest([file.read_text(encoding="utf-8") for file in files])

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from railfast.models.catalogue import PAPER1, PAPER2, VARIANTS
-from railfast.recipe import Augmentation, Recipe
+from railfast.recipe import Augmentation, Recipe, SearchSpace
 
 
 class Study(NamedTuple):
@@ -11,7 +11,8 @@ class Study(NamedTuple):
     seeds: int
     recipe: Recipe
     copies: int = 0  # offline augmented copies of each training photo
-    trials: int = 0  # of the learning-rate search, per family
+    trials: int = 0  # of the search, per family
+    space: SearchSpace = SearchSpace()
     photos_seen: int | None = None  # if set, decides the epochs, so that any dataset takes as long
 
 
@@ -37,5 +38,17 @@ STUDIES = {
             optimizer="sgd"
         ),
     ),
-    "full": Study(tuple(VARIANTS), seeds=5, recipe=Recipe(), trials=8),
+    "full": Study(
+        tuple(VARIANTS),
+        seeds=5,
+        recipe=Recipe(),
+        trials=12,
+        space=SearchSpace(
+            optimizer=("muon", "adamw"),
+            weight_decay=(0.2, 2),
+            box_gain=(0.5, 2),
+            class_gain=(0.5, 2),
+            augment_strength=(0.5, 1.5),
+        ),
+    ),
 }

@@ -11,10 +11,10 @@ from railfast.cli.options import (
     DatasetPath,
     explaining,
     remark,
+    require_new_folder,
     require_suffix,
     stop_or_warn,
 )
-from railfast.errors import RailfastError
 
 
 def audit(
@@ -53,8 +53,7 @@ def convert(
     from railfast.data.source import opened_source, require_outside
 
     require_outside(out, path)
-    if out.exists() and (not out.is_dir() or any(out.iterdir())):
-        raise RailfastError(f"{out} already holds something. Give a new or empty folder.")
+    require_new_folder(out)
     with opened_source(path) as root:
         dataset, problems = read_dataset(root)
         stop_or_warn(problems, path)

@@ -2,7 +2,7 @@
 
 import typer
 
-from railfast.cli import datasets, detectors
+from railfast.cli import datasets, detectors, scoring, services, shipping, study
 from railfast.errors import exiting_on_mistakes
 
 app = typer.Typer(
@@ -14,14 +14,21 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 for command in (
+    study.init,
     datasets.audit,
     datasets.convert,
     datasets.split,
     detectors.models,
     detectors.train,
-    detectors.predict,
-    detectors.score,
-    detectors.ui,
+    shipping.predict,
+    scoring.score,
+    shipping.export,
+    shipping.inspect,
+    shipping.serve,
+    services.ui,
+    services.deploy,
+    study.record,
+    study.clean,
 ):
     app.command()(command)
 

@@ -13,23 +13,18 @@ if TYPE_CHECKING:
     from pydantic import BaseModel
 
     from railfast.data.problems import Problems
-    from railfast.models.catalogue import Modules
 
 DATASET_HELP = "A folder or zip of photos with YOLO, VOC, COCO or LabelMe labels."
 DatasetPath = Annotated[Path, typer.Argument(help=DATASET_HELP)]
+SplitTable = Annotated[Path | None, typer.Option(help="A CSV of `file` and `split`.")]
+Defects = Annotated[list[str] | None, typer.Option(help="A class that is a defect. Repeat it.")]
+Budget = Annotated[float | None, typer.Option(min=1e-9, help="The false alarms allowed per photo.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON and nothing else.")]
 
 
 def remark(text: str) -> None:
     """Say something that is not the command's result."""
     typer.echo(text, err=True)
-
-
-def declared_modules() -> "Modules":
-    """Those of the study in the current folder, if there is one."""
-    from railfast.config import PARAMS, load_params
-
-    return load_params().declared if PARAMS.exists() else {}
 
 
 def synthetic_mark(synthetic: bool) -> str:
@@ -42,6 +37,11 @@ def stop_or_warn(problems: "Problems", source: Path) -> None:
     problems.raise_errors(source)
     if problems:
         remark("\n".join([f"Warnings for {source}:", *digest_of(problems, per_kind=3)]))
+
+
+def require_new_folder(path: Path) -> None:
+    if path.exists() and (not path.is_dir() or any(path.iterdir())):
+        raise RailfastError(f"{path} already holds something. Give a new or empty folder.")
 
 
 def require_suffix(path: Path, suffixes: Iterable[str]) -> None:

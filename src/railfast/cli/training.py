@@ -2,7 +2,6 @@
 
 import shutil
 from pathlib import Path
-from statistics import mean
 
 from railfast.cli.options import remark, stop_or_warn, synthetic_mark
 from railfast.data.kinship import Grouping, find_links
@@ -13,7 +12,8 @@ from railfast.errors import RailfastError
 from railfast.hardware import describe_hardware, pick_device, prepare_process
 from railfast.tracking.store import has_store
 from railfast.training.loop import History, train
-from railfast.training.planning import in_words, size_notes
+from railfast.training.planning import size_notes
+from railfast.training.progress import describe_epoch
 from railfast.training.runs import Run, TrainingData, holds_run, is_finished
 
 
@@ -33,20 +33,14 @@ def prepare_data(root: Path, source: Path, table: Path | None, out: Path) -> Tra
     elif not holds_run(out) and read_split_table(own_table, dataset)[0] != split.splits:
         raise RailfastError(f"{own_table} holds another split. Choose a new folder for --out.")
     remark(describe(split))
-    return TrainingData((split.part(dataset, "train"),), split.part(dataset, "val"))
+    return TrainingData(
+        (split.part(dataset, "train"),), split.part(dataset, "val"), source.resolve()
+    )
 
 
 def train_with_progress(run: Run, out: Path) -> None:
-    epochs = run.recipe.epochs
-
     def show(history: History) -> None:
-        row = history[-1]
-        left = mean(recent["seconds"] for recent in history[-5:]) * (epochs - len(history))
-        remark(
-            f"epoch {len(history):>{len(str(epochs))}}/{epochs}  loss {row['loss']:7.2f}  "
-            f"val mAP50 {row['val_map50']:6.1%}  mAP50:95 {row['val_map50_95']:6.1%}  "
-            f"{in_words(left)} left"
-        )
+        remark(describe_epoch(history, run.recipe.epochs))
 
     prepare_process()
     if not is_finished(out):
@@ -70,7 +64,8 @@ def train_with_progress(run: Run, out: Path) -> None:
         f"The run is in {out}."
     )
     if has_store():
-        from railfast.tracking.tracker import Tracker
+        from railfast.tracking.tracker import Tracker, surviving_outage
 
-        Tracker().record_training(out, study="railfast train")
-        remark("It is recorded in MLflow too.")
+        with surviving_outage(remark):
+            Tracker().record_training(out, study="railfast train")
+            remark("It is recorded in MLflow too.")

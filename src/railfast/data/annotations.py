@@ -1,8 +1,8 @@
 """The one annotation type: boxes as `xyxy`, in pixels of the upright image."""
 
 from collections import Counter
-from collections.abc import Iterable
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -62,6 +62,9 @@ class Dataset:
     def with_photos(self, photos: Iterable[Photo]) -> "Dataset":
         return replace(self, photos=tuple(photos))
 
+    def at(self, indices: Iterable[int]) -> "Dataset":
+        return self.with_photos(self.photos[index] for index in indices)
+
     def count_boxes(self) -> dict[str, int]:
         counts = Counter(box.label for photo in self.photos for box in photo.boxes)
         return {name: counts[name] for name in self.classes}
@@ -72,18 +75,24 @@ class Dataset:
         return digest([self.classes, [(photo.digest, photo.boxes) for photo in self.photos]])
 
 
-def save_dataset(dataset: Dataset, folder: Path) -> None:
-    """Describe a dataset whose photos lie in `folder / "images"`."""
-    photos = [asdict(photo) for photo in dataset.photos]
+def dataset_record(dataset: Dataset) -> dict[str, Any]:
     about = {"classes": dataset.classes, "defects": dataset.defects, "synthetic": dataset.synthetic}
-    write_record(folder / MANIFEST, {**about, "photos": photos})
+    return {**about, "photos": [vars(photo) for photo in dataset.photos]}
 
 
-def load_dataset(folder: Path) -> Dataset:
+def dataset_from(record: Mapping[str, Any], root: Path) -> Dataset:
     def photo(fields: dict[str, Any]) -> Photo:
         return Photo(**{**fields, "boxes": tuple(Box(*box) for box in fields["boxes"])})
 
-    record = read_record(folder / MANIFEST)
     photos = tuple(map(photo, record["photos"]))
     classes, defects = tuple(record["classes"]), tuple(record["defects"])
-    return Dataset(folder / "images", classes, photos, defects, record["synthetic"])
+    return Dataset(root, classes, photos, defects, record["synthetic"])
+
+
+def save_dataset(dataset: Dataset, folder: Path) -> None:
+    """Describe a dataset whose photos lie in `folder / "images"`."""
+    write_record(folder / MANIFEST, dataset_record(dataset))
+
+
+def load_dataset(folder: Path) -> Dataset:
+    return dataset_from(read_record(folder / MANIFEST), folder / "images")

@@ -59,7 +59,7 @@ def _known(name: str, classes: Sequence[str], key: str) -> str:
         if folded(known) == folded(name):
             return known
     raise RailfastError(
-        f"params.yaml: data.classes.{key}: the data has no class '{name}'. "
+        f"data.classes.{key}: the data has no class '{name}'. "
         f"The nearest is '{nearest(name, classes)}'."
     )
 
@@ -72,6 +72,16 @@ def apply_rules(dataset: Dataset, rules: ClassRules) -> Dataset:
         raise RailfastError("params.yaml: data.classes.drop leaves no class. Keep at least one.")
     spelling = {folded(name): name for name in (*names.values(), *renamed.values())}
     names = {old: spelling[folded(new)] for old, new in names.items()}
+    known = {names[name]: None for name in dataset.defects if name in names}
     dataset = _relabelled(dataset, names.values(), names)
     defects = tuple(_known(name, dataset.classes, "defects") for name in rules.defects)
-    return replace(dataset, defects=defects)
+    return replace(dataset, defects=defects or tuple(known))
+
+
+def onto_classes(other: Dataset, study: Dataset, rules: ClassRules) -> tuple[Dataset, list[str]]:
+    """`other` under the study's classes and renaming, and the classes that have no place there."""
+    renamed = {folded(old): new for old, new in rules.rename.items()}
+    known = {folded(name): name for name in study.classes}
+    names = {name: known.get(folded(renamed.get(folded(name), name))) for name in other.classes}
+    placed = _relabelled(other, study.classes, {old: new for old, new in names.items() if new})
+    return placed, [old for old, new in names.items() if not new]

@@ -1,19 +1,17 @@
 """The one detection type, and its files."""
 
-import json
-from collections.abc import Sequence
-from functools import cache
-from pathlib import Path, PurePosixPath
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
 
+import cv2
 import numpy as np
-from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
+from safetensors import safe_open
+from safetensors.numpy import save
 
-from railfast.data.annotations import Dataset
-from railfast.data.layout import PhotoIndex, folded
-from railfast.data.tables import write_table
-from railfast.errors import RailfastError, nearest
-from railfast.storage import write_text
+from railfast.storage import format_record, parse_record, replacing
+
+SAME_OBJECT_IOU = 0.5
 
 
 class Detections(NamedTuple):
@@ -24,65 +22,57 @@ class Detections(NamedTuple):
     labels: np.ndarray  # (N,), indices into the list of classes
 
 
-def as_rows(file: str, found: Detections, classes: Sequence[str]) -> list[dict[str, Any]]:
-    """The form in which detections are stored and exchanged."""
-    columns = (found.boxes.round(3).tolist(), found.scores.round(7).tolist(), found.labels)
-    return [
-        {"file": file, "label": classes[label], "score": score, "box": box}
-        for box, score, label in zip(*columns, strict=True)
-    ]
+class Found(NamedTuple):
+    """The `Detections` of a list of photos, end to end."""
+
+    photo: np.ndarray  # (N,), ascending
+    boxes: np.ndarray
+    scores: np.ndarray
+    labels: np.ndarray
+
+    @classmethod
+    def of(cls, photos: Iterable[Detections]) -> "Found":
+        parts = [cls(np.zeros(len(found.scores), int), *found) for found in photos]
+        return cls.joined(parts, [1] * len(parts))
+
+    @classmethod
+    def joined(cls, parts: Sequence["Found"], photo_counts: Sequence[int]) -> "Found":
+        firsts = np.cumsum(photo_counts) - photo_counts
+        photo, *columns = map(np.concatenate, zip(*parts, strict=True))
+        return cls(photo + firsts.repeat([len(part.photo) for part in parts]), *columns)
+
+    def as_classes(self, own: Sequence[str], wanted: Sequence[str]) -> "Found":
+        """With labels that index `wanted`, and without the classes that it lacks."""
+        labels = np.array([wanted.index(name) if name in wanted else -1 for name in own])[
+            self.labels
+        ]
+        return self._replace(labels=labels).take(labels >= 0)
+
+    def take(self, rows: np.ndarray) -> "Found":
+        return Found(*(column[rows] for column in self))
 
 
-def write_detections(path: Path, rows: Sequence[dict[str, Any]]) -> None:
-    if path.suffix.lower() == ".csv":
-        cells = ((row["file"], row["label"], row["score"], *row["box"]) for row in rows)
-        write_table(path, ("file", "label", "score", "x1", "y1", "x2", "y2"), cells)
-    else:
-        write_text(path, "[\n" + ",\n".join(map(json.dumps, rows)) + "\n]\n")
+def survivors(boxes: np.ndarray, scores: np.ndarray, overlap: float) -> list[int]:
+    """Non-maximum suppression: the rows that no better one overlaps by more than `overlap`."""
+    xywh = np.concatenate([boxes[:, :2], boxes[:, 2:] - boxes[:, :2]], 1)
+    ranks = 1.0 + np.argsort(np.argsort(-scores, kind="stable")[::-1])  # OpenCV needs them positive
+    return list(cv2.dnn.NMSBoxes(xywh, ranks, 0, overlap))  # type: ignore[arg-type]
 
 
-class _Row(BaseModel):
-    model_config = ConfigDict(allow_inf_nan=False, coerce_numbers_to_str=True)
-    file: str
-    label: str
-    score: float
-    box: tuple[float, float, float, float]
-
-
-def read_detections(path: Path, dataset: Dataset) -> dict[str, Detections]:
-    """Each photo's detections, from a JSON list as `write_detections` writes it."""
-    try:
-        rows = TypeAdapter(list[_Row]).validate_python(json.loads(path.read_bytes()))
-    except ValidationError as error:
-        first = error.errors()[0]
-        raise RailfastError(
-            f"{path} must be a list of {{file, label, score, box: [x1, y1, x2, y2]}}. "
-            f"At {list(first['loc'])}: {first['msg']}."
-        ) from None
-    except (OSError, ValueError) as error:
-        raise RailfastError(f"{path} cannot be read as JSON: {error}.") from None
-
-    labels = {folded(name): index for index, name in enumerate(dataset.classes)}
-    named = cache(PhotoIndex(PurePosixPath(photo.file) for photo in dataset.photos).named)
-    by_photo: dict[str, list[_Row]] = {photo.file: [] for photo in dataset.photos}
-    for row in rows:
-        if len(named(row.file)) != 1:
-            raise RailfastError(
-                f"{path}: '{row.file}' is not one photo of the dataset. Give paths from its top."
-            )
-        if folded(row.label) not in labels:
-            raise RailfastError(
-                f"{path}: the dataset has no class '{row.label}'. "
-                f"The nearest is '{nearest(row.label, dataset.classes)}'."
-            )
-        if row.box[2] < row.box[0] or row.box[3] < row.box[1]:
-            raise RailfastError(f"{path}: the box {list(row.box)} is not [x1, y1, x2, y2].")
-        by_photo[str(named(row.file)[0])].append(row)
-    return {
-        file: Detections(
-            np.array([row.box for row in own]).reshape(-1, 4),
-            np.array([row.score for row in own]),
-            np.array([labels[folded(row.label)] for row in own], int),
-        )
-        for file, own in by_photo.items()
+def save_found(path: Path, views: Mapping[str, Found]) -> None:
+    """Detections on several sets of photos, in one compact file."""
+    kinds = (np.int32, np.float32, np.float32, np.int32)
+    arrays = {
+        f"{view}/{field}": np.ascontiguousarray(array, kind)
+        for view, found in views.items()
+        for field, array, kind in zip(Found._fields, found, kinds, strict=True)
     }
+    with replacing(path) as scratch:
+        scratch.write_bytes(save(arrays, {"railfast": format_record({})}))
+
+
+def load_found(path: Path, view: str) -> Found:
+    with safe_open(path, "np") as file:
+        parse_record(file.metadata()["railfast"], path)
+        photo, boxes, scores, labels = (file.get_tensor(f"{view}/{f}") for f in Found._fields)
+    return Found(photo.astype(int), boxes.astype(float), scores.astype(float), labels.astype(int))

@@ -34,6 +34,7 @@ class Header(NamedTuple):
     height: int
     orientation: int  # EXIF; 1 is upright as stored
     taken: float | None
+    position: tuple[float, float] | None = None  # latitude and longitude
 
 
 class Resized(NamedTuple):
@@ -70,13 +71,28 @@ def _capture_time(exif: Image.Exif) -> float | None:
         return None
 
 
+def _position(exif: Image.Exif) -> tuple[float, float] | None:
+    tags = exif.get_ifd(ExifTags.IFD.GPSInfo)
+    try:
+        latitude, longitude = (
+            (-1 if str(tags[side]).upper()[:1] in ("S", "W") else 1)
+            * sum(float(part) / 60**i for i, part in enumerate(tags[side + 1]))
+            for side in (ExifTags.GPS.GPSLatitudeRef, ExifTags.GPS.GPSLongitudeRef)
+        )
+    except (KeyError, TypeError, ValueError, ZeroDivisionError):
+        return None
+    # A camera without a fix writes zeros, or 0/0.
+    known = abs(latitude) <= 90 and abs(longitude) <= 180 and (latitude or longitude)
+    return (round(latitude, 7), round(longitude, 7)) if known else None
+
+
 def _header(image: Image.Image) -> Header:
     exif = image.getexif()
     orientation = exif.get(ExifTags.Base.Orientation, 1)
     # Pillow already reports a TIFF's upright size.
     turned = orientation in (5, 6, 7, 8) and image.format != "TIFF"
     width, height = image.size[::-1] if turned else image.size
-    return Header(width, height, orientation, _capture_time(exif))
+    return Header(width, height, orientation, _capture_time(exif), _position(exif))
 
 
 def fitted_size(width: int, height: int, longest: int) -> tuple[int, int]:
@@ -84,8 +100,8 @@ def fitted_size(width: int, height: int, longest: int) -> tuple[int, int]:
     return max(1, round(width * scale)), max(1, round(height * scale))
 
 
-def read_image(path: Path, longest: int) -> tuple[np.ndarray, Header]:
-    """Upright RGB pixels whose longer side is `longest`, and the facts of the full photo."""
+def read_image(path: Path, longest: int | None) -> tuple[np.ndarray, Header]:
+    """Upright RGB pixels whose longer side is `longest`, if given, and the facts of the full photo."""
     return _decode(path, lambda _: longest)
 
 
@@ -100,9 +116,10 @@ def _from_deep_grey(values: np.ndarray) -> np.ndarray:
     return cv2.cvtColor((values >> (bits - 8)).clip(0, 255).astype(np.uint8), cv2.COLOR_GRAY2RGB)
 
 
-def _decode(path: Path, longest_for: Callable[[float], int]) -> tuple[np.ndarray, Header]:
+def _decode(path: Path, longest_for: Callable[[float], int | None]) -> tuple[np.ndarray, Header]:
     with _opened(path) as image:
         header, longest = _header(image), longest_for(max(image.size) / min(image.size))
+        longest = longest or max(image.size)
         image.draft("RGB", fitted_size(*image.size, longest))
         ImageOps.exif_transpose(image, in_place=True)
         if image.mode.startswith("I"):
@@ -113,8 +130,15 @@ def _decode(path: Path, longest_for: Callable[[float], int]) -> tuple[np.ndarray
 
 
 def resize(pixels: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    if pixels.shape[1::-1] == size:
+        return pixels
     method = cv2.INTER_AREA if max(pixels.shape[:2]) > max(size) else cv2.INTER_LINEAR
     return cv2.resize(pixels, size, interpolation=method)
+
+
+def fitted(pixels: np.ndarray, longest: int) -> Resized:
+    full = pixels.shape[1], pixels.shape[0]
+    return Resized(resize(pixels, fitted_size(*full, longest)), full)
 
 
 def pad_to_square(pixels: np.ndarray) -> np.ndarray:

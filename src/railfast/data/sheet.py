@@ -1,6 +1,7 @@
 """Contact sheets: many photos with their boxes, in one picture."""
 
 from collections.abc import Iterable, Sequence
+from itertools import zip_longest
 from pathlib import Path
 
 import numpy as np
@@ -15,18 +16,26 @@ COLOURS = ("#39e75f", "#ff4d4d", "#ffd43b", "#4dc9ff", "#ff7de9", "#ff9f43", "#f
 
 
 def draw_boxes(
-    pixels: np.ndarray, boxes: Iterable[Box], scale: float, classes: Sequence[str]
+    pixels: np.ndarray,
+    boxes: Iterable[Box],
+    scale: float,
+    classes: Sequence[str],
+    scores: Iterable[float] = (),
 ) -> Image.Image:
     image = Image.fromarray(pixels)
-    pen, font = ImageDraw.Draw(image), ImageFont.load_default(12)
-    for box in boxes:
+    stroke = max(2, min(image.size) // 300)
+    pen, font = ImageDraw.Draw(image), ImageFont.load_default(6 * stroke)
+    for box, score in zip_longest(boxes, scores):
         index = classes.index(box.label)
         colour = COLOURS[index % len(COLOURS)]
         x1, y1, x2, y2 = (side * scale for side in box[1:5])
-        pen.rectangle((x1, y1, x2, y2), outline=colour, width=2)
+        pen.rectangle((x1, y1, x2, y2), outline=colour, width=stroke)
         # The built-in font has Latin letters only.
         text = box.label if box.label.isascii() else f"class {index}"
-        pen.text((x1, max(0, y1 - 15)), text, colour, font, stroke_width=2, stroke_fill="black")
+        text += "" if score is None else f" {score:.2f}"
+        pen.text(
+            (x1, max(0, y1 - 7.5 * stroke)), text, colour, font, stroke_width=2, stroke_fill="black"
+        )
     return image
 
 

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,6 +17,11 @@ SPLITS = ("train", "val", "test")
 TOLERANCE = 0.05  # how far a split's share may stray before long captures are cut
 
 
+class Fold(NamedTuple):
+    train: Sequence[int]
+    test: Sequence[int]
+
+
 @dataclass(frozen=True)
 class Split:
     """One entry per photo of the dataset, in its order."""
@@ -24,13 +30,14 @@ class Split:
     splits: Sequence[str | None]
     withheld: Sequence[int] = ()  # photos not used, because their kin is in a later split
     notes: Sequence[str] = ()
+    folds: Sequence[Fold] = ()  # if any, they take the place of the training and test splits
 
     def members(self, name: str) -> list[int]:
         withheld = set(self.withheld)
         return [i for i, split in enumerate(self.splits) if split == name and i not in withheld]
 
     def part(self, dataset: Dataset, name: str) -> Dataset:
-        return dataset.with_photos(dataset.photos[index] for index in self.members(name))
+        return dataset.at(self.members(name))
 
 
 def leaking(splits: Sequence[str | None], groups: np.ndarray, links: Sequence[Link]) -> list[int]:
@@ -158,4 +165,5 @@ def describe(split: Split) -> str:
         f"{len(members)} {name} ({len({split.groups[index] for index in members})} groups)"
         for name, members in ((name, split.members(name)) for name in SPLITS)
     )
-    return "\n  ".join([f"Split: {', '.join(sizes)}.", *split.notes])
+    folds = f" Train and test are pooled into {len(split.folds)} folds." if split.folds else ""
+    return "\n  ".join([f"Split: {', '.join(sizes)}.{folds}", *split.notes])

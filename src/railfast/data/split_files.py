@@ -7,7 +7,7 @@ from typing import Any
 from railfast.data.annotations import Dataset
 from railfast.data.kinship import Link, table_links
 from railfast.data.layout import split_named
-from railfast.data.split import Split
+from railfast.data.split import Fold, Split
 from railfast.data.tables import read_photo_table, read_table, write_table
 from railfast.errors import RailfastError
 from railfast.storage import read_record, write_record
@@ -58,7 +58,8 @@ def save_split(path: Path, dataset: Dataset, split: Split, method: Mapping[str, 
         {"file": p.file, "digest": p.digest, "group": group, "split": to, "used": i not in withheld}
         for i, (p, group, to) in enumerate(entries)
     ]
-    write_record(path, {"method": method, "notes": split.notes, "photos": photos}, indent=1)
+    about = {"method": method, "notes": split.notes}
+    write_record(path, {**about, "photos": photos, "folds": split.folds}, indent=1)
 
 
 def load_split(path: Path, dataset: Dataset) -> Split:
@@ -68,7 +69,9 @@ def load_split(path: Path, dataset: Dataset) -> Split:
         raise RailfastError(f"{path} is for other photos. Run `dvc repro` to bring it up to date.")
     groups, splits = ([photo[key] for photo in photos] for key in ("group", "split"))
     withheld = [index for index, photo in enumerate(photos) if not photo["used"]]
-    return Split(groups, splits, withheld, record["notes"])
+    return Split(
+        groups, splits, withheld, record["notes"], [Fold(*fold) for fold in record["folds"]]
+    )
 
 
 def earlier_in_record(path: Path, dataset: Dataset, method: Mapping[str, Any]) -> list[str | None]:

@@ -4,13 +4,14 @@ import csv
 import io
 import re
 from collections.abc import Iterable, Sequence
+from itertools import chain
 from pathlib import Path, PurePosixPath
 
 from railfast.data.annotations import Photo
 from railfast.data.layout import PhotoIndex, folded
 from railfast.data.problems import Problems
 from railfast.errors import RailfastError
-from railfast.storage import write_text
+from railfast.storage import replacing
 
 _FORMULA = r"'*[=+\-@\t\r]"
 
@@ -21,9 +22,8 @@ def _as_text(cell: object) -> object:
 
 
 def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    text = io.StringIO()
-    csv.writer(text).writerows(map(_as_text, row) for row in (header, *rows))
-    write_text(path, text.getvalue())
+    with replacing(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
+        csv.writer(file).writerows(map(_as_text, row) for row in chain([header], rows))
 
 
 def read_table(path: Path, column: str) -> list[dict[str, str]]:

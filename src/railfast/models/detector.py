@@ -56,6 +56,7 @@ class Detector(nn.Module, ABC):
     """`images` is (batch, 3, H, W), RGB from 0 to 1, with sides that are multiples of 32."""
 
     needs_nms = True
+    loss_is_a_sum = False  # over the batch, and not a mean
     progress = 1.0  # the share of training that is done; the loop sets it
 
     @abstractmethod

@@ -15,8 +15,8 @@ from railfast.models.catalogue import BLOCKS, TIMM, Modules, Variant
 from railfast.models.detector import Detector
 from railfast.models.registry import build_model
 from railfast.storage import format_record, parse_record, replacing
+from railfast.workspace import WEIGHTS
 
-WEIGHTS = "model.safetensors"
 PICKLES = (".pt", ".pth", ".ckpt", ".bin", ".pkl")
 
 
@@ -37,7 +37,10 @@ def write_tensors(path: Path, tensors: Mapping[str, Tensor], record: dict[str, A
         for name, tensor in tensors.items()
     }
     with replacing(path) as scratch:
-        save_file(plain, scratch, {"railfast": format_record(record)})
+        try:
+            save_file(plain, scratch, {"railfast": format_record(record)})
+        except SafetensorError as error:
+            raise RailfastError(f"{path} could not be written: {error}") from error
 
 
 @contextmanager

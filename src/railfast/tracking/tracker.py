@@ -1,27 +1,33 @@
-"""Copies finished runs into MLflow. Recording a run twice updates it."""
+"""Copies finished work into MLflow. Recording anything twice, or after a crash, updates it."""
 
 import json
 import logging
+import os
 import re
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock
 from mlflow import MlflowClient
-from mlflow.entities import Dataset, DatasetInput, Metric, Param
+from mlflow.entities import Dataset, DatasetInput, Metric, Param, Run, RunTag
+from mlflow.exceptions import MlflowException
+from sqlalchemy.exc import SQLAlchemyError
 
-from railfast.models.weights import WEIGHTS
-from railfast.storage import digest, read_record
-from railfast.tracking.store import own_tracking_uri, tracking_uri
-from railfast.training.runs import RECORD
-from railfast.workspace import state, study_root
+from railfast.storage import digest, read_record, replacing
+from railfast.tracking import store
+from railfast.workspace import RECORD, RUN_FILES, state
 
 EXPERIMENT, TUNING_EXPERIMENT = "railfast", "railfast tuning"
 # Without this the UI opens on its pages for language models.
 EXPERIMENT_TAGS = {"mlflow.experimentKind": "custom_model_development"}
+PARENT = "mlflow.parentRunId"
 KEY_LENGTH = 100
+
+# By default a server that is down is retried for minutes.
+os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "2")
 
 
 def metric_key(name: str) -> str:
@@ -30,7 +36,7 @@ def metric_key(name: str) -> str:
     return name if legal == name else f"{legal}.{digest(name)[:6]}"
 
 
-def _parameters(record: Mapping[str, Any]) -> dict[str, Any]:
+def run_parameters(record: Mapping[str, Any]) -> dict[str, Any]:
     recipe = dict(record["recipe"])
     return {
         **{key: record[key] for key in ("model", "seed", "start", "data_hash", "precision")},
@@ -40,70 +46,110 @@ def _parameters(record: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
+def run_tags(record: Mapping[str, Any], study: str) -> dict[str, str]:
+    return {
+        **{key: record[key] for key in ("model", "base", "hardware")},
+        "modules": " ".join(record["modules"]) or "none",
+        "study": study,
+        "data": "synthetic" if record["synthetic"] else "user",
+        **({"leaky": "true"} if record["leaky"] else {}),
+    }
+
+
+@contextmanager
+def surviving_outage(say: Callable[[str], None]) -> Iterator[None]:
+    """Files are the results, so a lost MLflow server must not fail the stage that made them."""
+    try:
+        yield
+    except (MlflowException, SQLAlchemyError, OSError) as error:
+        cause = str(error).partition("\n")[0][:100]
+        say(f"Not recorded in MLflow ({cause}). Nothing is lost: run `railfast record` later.")
+
+
+def connect() -> MlflowClient:
+    logging.getLogger("mlflow").setLevel(logging.ERROR)
+    # Two processes that create the database at once leave it broken, and so would a crash.
+    with FileLock(state("locks") / "mlflow"):
+        if not store.has_store():
+            with replacing(store.database()) as scratch:
+                MlflowClient(f"sqlite:///{scratch.as_posix()}").search_experiments()
+        store.follow_move()
+    return MlflowClient(store.tracking_uri())
+
+
 class Tracker:
     def __init__(self, experiment: str = EXPERIMENT) -> None:
-        logging.getLogger("mlflow").setLevel(logging.WARNING)
-        # Two processes that create the database at once leave it broken.
+        self.client = connect()
         with FileLock(state("locks") / "mlflow"):
-            self.client = MlflowClient(tracking_uri())
             found = self.client.get_experiment_by_name(experiment)
             if found and found.lifecycle_stage == "deleted":
                 self.client.restore_experiment(found.experiment_id)
-            location = None if own_tracking_uri() else (study_root() / "mlruns").as_uri()
+            location = None if store.own_tracking_uri() else store.artifact_root()
             self.experiment: str = (
                 found.experiment_id
                 if found
                 else self.client.create_experiment(experiment, location, EXPERIMENT_TAGS)
             )
 
-    def record_training(self, folder: Path, study: str, name: str | None = None) -> str:
-        """Parameters, curves, size and weights of the run in `folder`. Returns its MLflow id."""
+    def find_or_start(
+        self, fingerprint: str, name: str, tags: Mapping[str, str], start: int | None = None
+    ) -> Run:
+        for run in self.client.search_runs(
+            [self.experiment], f"tags.fingerprint = '{fingerprint}'"
+        ):
+            return run
+        title = name + " (synthetic)" * (tags.get("data") == "synthetic")
+        return self.client.create_run(
+            self.experiment, start, {**tags, "fingerprint": fingerprint}, title
+        )
+
+    def update(
+        self,
+        run: Run,
+        figures: Mapping[str, float | None] = {},
+        parameters: Mapping[str, Any] = {},
+        tags: Mapping[str, str] = {},
+        curves: Sequence[Metric] = (),
+    ) -> None:
+        now, known = int(1000 * time.time()), run.data.metrics
+        changed = [
+            Metric(k, x, now, 0) for k, x in figures.items() if x not in (None, known.get(k))
+        ]
+        self.client.log_batch(
+            run.info.run_id,
+            [*curves, *changed],
+            [Param(k, str(value)) for k, value in parameters.items() if k not in run.data.params],
+            [RunTag(key, value) for key, value in tags.items()],
+        )
+
+    def log_dataset(self, run: Run, record: Mapping[str, Any]) -> None:
+        name = "synthetic photos" if record["synthetic"] else "user photos"
+        source = json.dumps({"uri": record["data_source"]})
+        dataset = Dataset(name, record["data_hash"], "local", source)
+        self.client.log_inputs(run.info.run_id, [DatasetInput(dataset)])
+
+    def finish(self, run: Run, status: str = "FINISHED", end: int | None = None) -> None:
+        if run.info.status == "RUNNING":
+            self.client.set_terminated(run.info.run_id, status, end)
+
+    def record_training(self, folder: Path, study: str) -> Run:
+        """Parameters, curves, size and weights of the run in `folder`."""
         record = read_record(folder / RECORD)
-        query = f"tags.fingerprint = '{record['fingerprint']}'"
-        for existing in self.client.search_runs([self.experiment], query):
-            if existing.info.status == "FINISHED":
-                return str(existing.info.run_id)
-            self.client.delete_run(existing.info.run_id)  # its recording was cut short
-
-        data = "synthetic" if record["synthetic"] else "user"
-        tags = {
-            **{key: record[key] for key in ("fingerprint", "model", "hardware")},
-            "modules": " ".join(record["modules"]) or "none",
-            "study": study,
-            "data": data,
-        }
-        title = (name or record["name"]) + (" (synthetic)" if record["synthetic"] else "")
         history, ended = record["history"], int(1000 * record["finished_at"])
-        now = ended - int(1000 * sum(row["seconds"] for row in history))
-        run_id: str = self.client.create_run(self.experiment, now, tags, title).info.run_id
-
-        curves = []
-        for row in history:
-            now += int(1000 * row["seconds"])
-            curves += [Metric(k, v, now, row["epoch"]) for k, v in row.items() if k != "epoch"]
-        parameters = [Param(key, str(value)) for key, value in _parameters(record).items()]
-        self.client.log_batch(run_id, curves, parameters)
-        best = {
-            f"best_{key}": record["best"][key] for key in ("epoch", "val_map50", "val_map50_95")
-        }
-        self._log_figures(run_id, best | {key: record[key] for key in ("params", "size_kb")})
-        source = json.dumps({"uri": record["data_folder"]})
-        dataset = Dataset(f"{data} photos", record["data_hash"], "local", source)
-        self.client.log_inputs(run_id, [DatasetInput(dataset)])
-        for file in (WEIGHTS, RECORD):
-            self.client.log_artifact(run_id, str(folder / file))
-        self.client.set_terminated(run_id, end_time=ended)
-        return run_id
-
-    def record_evaluation(self, run_id: str, run: Mapping[str, Any]) -> None:
-        test = run["test"]
-        figures = {
-            **{f"test_{key}": test[key] for key in ("map50", "map50_95")},
-            **{f"test_ap50/{metric_key(name)}": ap for name, ap in test["ap50"].items()},
-            **{key: run[key] for key in ("fps", "gflops")},
-        }
-        self._log_figures(run_id, figures)
-
-    def _log_figures(self, run_id: str, figures: Mapping[str, float]) -> None:
-        now = int(1000 * time.time())
-        self.client.log_batch(run_id, [Metric(k, value, now, 0) for k, value in figures.items()])
+        now = ended - sum(int(1000 * row["seconds"]) for row in history)
+        run = self.find_or_start(
+            record["fingerprint"], record["name"], run_tags(record, study), now
+        )
+        if run.info.status == "RUNNING":
+            curves = []
+            for row in history:
+                now += int(1000 * row["seconds"])
+                curves += [Metric(k, v, now, row["epoch"]) for k, v in row.items() if k != "epoch"]
+            best = {f"best_{k}": record["best"][k] for k in ("epoch", "val_map50", "val_map50_95")}
+            sizes = {key: record[key] for key in ("params", "size_kb")}
+            self.update(run, best | sizes, run_parameters(record), curves=curves)
+            self.log_dataset(run, record)
+            for file in RUN_FILES:
+                self.client.log_artifact(run.info.run_id, str(folder / file))
+            self.finish(run, end=ended)
+        return run

@@ -5,6 +5,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from copy import deepcopy
+from multiprocessing import current_process
 from pathlib import Path
 from typing import Any
 
@@ -13,29 +14,32 @@ from filelock import FileLock, Timeout
 from torch import Tensor
 from torch.utils.data import DataLoader
 
+from railfast.data.annotations import dataset_record
+from railfast.data.detections import Found
+from railfast.data.folds import LEAKY
 from railfast.data.loading import DecodedPhotos, TrainingBatches
 from railfast.errors import RailfastError
-from railfast.evaluation.matching import match
+from railfast.evaluation.matching import Truth, match
 from railfast.evaluation.metrics import Scores, mean_average_precision
 from railfast.hardware import describe_hardware, pick_device
-from railfast.inference.predictor import Predictor
+from railfast.inference.pytorch import predictor_of
 from railfast.models.catalogue import SCRATCH
 from railfast.models.detector import Detector
 from railfast.models.registry import build_model
 from railfast.models.starts import TIMM_PREFIX, start_from
 from railfast.models.weights import (
-    WEIGHTS,
     ModelDescription,
     read_tensors,
     save_weights,
     write_tensors,
 )
-from railfast.parallel import core_count
 from railfast.storage import read_record, write_record
-from railfast.training.runs import CHECKPOINT, RECORD, Run, is_finished
+from railfast.training.runs import Run, is_finished
 from railfast.training.trainer import Trainer, prefixed, under
+from railfast.workspace import CHECKPOINT, PHOTOS, RECORD, WEIGHTS
 
 MAX_LOADER_WORKERS = 8
+CALIBRATION_PHOTOS = 300
 
 History = list[dict[str, float]]
 
@@ -88,7 +92,8 @@ def load_batches(
     batches: TrainingBatches, first: int, device: torch.device
 ) -> Iterator[list[Tensor]]:
     # On a CPU the model's threads already take every core.
-    workers = 0 if device.type == "cpu" else min(core_count() - 1, MAX_LOADER_WORKERS)
+    alone = device.type == "cpu" or current_process().daemon  # a daemon may have no children
+    workers = 0 if alone else min(torch.get_num_threads() - 1, MAX_LOADER_WORKERS)
     loader: DataLoader[Any] = DataLoader(
         batches,  # type: ignore[arg-type]
         batch_size=None,
@@ -101,8 +106,8 @@ def load_batches(
 
 def validate(model: Detector, photos: DecodedPhotos) -> Scores:
     dataset = photos.dataset
-    found = Predictor(model, dataset.classes, photos.size).detect(photos.resized())
-    return mean_average_precision(match(dataset, found))
+    found = predictor_of(model, dataset.classes, photos.size).detect(photos.resized())
+    return mean_average_precision(match(Truth.of(dataset), Found.of(found)))
 
 
 def _best_epoch(history: History) -> dict[str, float]:
@@ -130,6 +135,7 @@ def _fit(run: Run, folder: Path, cache: Path, on_epoch: Callable[[History], None
         state, record = read_tensors(checkpoint)
         history, best = _of_this_run(record, run, folder)["history"], under("best", state)
         trainer.restore(state)
+        on_epoch(history)
 
     per_epoch = batches.steps_per_epoch
     loader = load_batches(batches, len(history) * per_epoch, trainer.device)
@@ -153,11 +159,17 @@ def _fit(run: Run, folder: Path, cache: Path, on_epoch: Callable[[History], None
 
     classes = run.data.val.classes
     save_weights(folder, best, ModelDescription(run.variant, classes, run.recipe.size))
+    train_photos = run.data.train[0]
+    some = train_photos.photos[:: 1 + len(train_photos.photos) // CALIBRATION_PHOTOS]
+    parts = {"train": train_photos.with_photos(some), "val": run.data.val}
+    write_record(folder / PHOTOS, {name: dataset_record(part) for name, part in parts.items()})
     summary = {
         "name": run.name,
         "fingerprint": run.fingerprint,
         "classes": classes,
-        "data_folder": str(run.data.val.root.resolve()),
+        "tag": run.tag,
+        "leaky": run.tag == LEAKY,
+        "data_source": (run.data.source or run.data.val.root).as_posix(),
         "synthetic": run.data.val.synthetic,
         "hardware": describe_hardware(trainer.device),
         "precision": str(trainer.precision).removeprefix("torch."),

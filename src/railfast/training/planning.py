@@ -8,7 +8,7 @@ from statistics import median
 
 import psutil
 
-from railfast.hardware import pick_device
+from railfast.hardware import gpu_names, pick_device
 from railfast.models.catalogue import FAMILIES
 from railfast.parallel import core_count
 from railfast.training.loop import load_batches, start_trainer
@@ -27,13 +27,14 @@ def _memory(run: Run) -> float:
     return family.memory * (PROCESS_BYTES + BYTES_PER_BATCH_PIXEL * pixels)
 
 
-def share_cores(runs: Sequence[Run]) -> tuple[int, int]:
+def share_cores(runs: Sequence[Run], threads: int | None = None) -> tuple[int, int]:
     """Runs at a time, and threads for each. One thread per run wastes the least of a CPU."""
     if pick_device().type != "cpu":
-        return 1, core_count()
+        workers = min(len(runs), len(gpu_names()) or 1)
+        return workers, threads or max(1, core_count() // workers)
     fitting = int(psutil.virtual_memory().available / max(map(_memory, runs)))
-    workers = max(1, min(len(runs), core_count(), fitting))
-    return workers, core_count() // workers
+    workers = max(1, min(len(runs), core_count() // (threads or 1), fitting))
+    return workers, threads or core_count() // workers
 
 
 def estimate_seconds(run: Run, cache: Path) -> float:

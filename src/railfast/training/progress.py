@@ -1,8 +1,9 @@
 """How far a study has come, from the notes that its runs leave in their folders."""
 
 import time
-from collections.abc import Mapping, Sized
+from collections.abc import Mapping, Sequence, Sized
 from pathlib import Path
+from statistics import mean
 
 from railfast.storage import write_text
 from railfast.training.planning import in_words
@@ -15,20 +16,30 @@ def note_progress(folder: Path, history: Sized) -> None:
     write_text(folder / EPOCHS_DONE, str(len(history)))
 
 
-class StudyProgress:
-    """`costs` holds each run's estimated seconds, by its folder."""
+def describe_epoch(history: Sequence[Mapping[str, float]], epochs: int) -> str:
+    row = history[-1]
+    left = mean(recent["seconds"] for recent in history[-5:]) * (epochs - len(history))
+    return (
+        f"epoch {len(history):>{len(str(epochs))}}/{epochs}  loss {row['loss']:7.2f}  "
+        f"val mAP50 {row['val_map50']:6.1%}  mAP50:95 {row['val_map50_95']:6.1%}  "
+        f"{in_words(left)} left"
+    )
 
-    def __init__(self, costs: Mapping[Path, float], epochs: int, workers: int) -> None:
-        self.costs, self.epochs, self.workers = costs, epochs, workers
+
+class StudyProgress:
+    """`costs` holds each run's estimated seconds and its epochs, by its folder."""
+
+    def __init__(self, costs: Mapping[Path, tuple[float, int]], workers: int) -> None:
+        self.costs, self.workers = costs, workers
         self.started = self.last_line = time.monotonic()
         self.work_at_start = self._work_left()
         self.interval = max(MIN_INTERVAL_SECONDS, self.work_at_start / workers / MAX_LINES)
 
     def _work_left(self) -> float:
-        notes = ((folder / EPOCHS_DONE, cost) for folder, cost in self.costs.items())
+        notes = ((folder / EPOCHS_DONE, *cost) for folder, cost in self.costs.items())
         return sum(
-            cost * (1 - int(note.read_text()) / self.epochs) if note.exists() else cost
-            for note, cost in notes
+            cost * (1 - int(note.read_text()) / epochs) if note.exists() else cost
+            for note, cost, epochs in notes
         )
 
     def time_left(self) -> str:
@@ -42,5 +53,5 @@ class StudyProgress:
         if time.monotonic() - self.last_line < self.interval:
             return None
         self.last_line = time.monotonic()
-        done = 1 - self._work_left() / sum(self.costs.values())
+        done = 1 - self._work_left() / sum(cost for cost, _ in self.costs.values())
         return f"  ... {done:.0%} done, {self.time_left()} left"

@@ -1,5 +1,6 @@
 """What determines a training run, and the record that a finished one leaves."""
 
+import shutil
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -7,11 +8,12 @@ from typing import Any, Literal
 
 from railfast.data.annotations import Dataset
 from railfast.models.catalogue import SCRATCH, Modules, Variant, find_variant
+from railfast.models.sources import model_digest
 from railfast.models.weights import weights_file
 from railfast.recipe import Recipe
-from railfast.storage import digest, file_digest, source_digest
+from railfast.storage import digest, file_digest, read_record, replacing, source_digest
+from railfast.workspace import CHECKPOINT, RECORD, RUN_FILES
 
-RECORD, CHECKPOINT = "run.json", "checkpoint.safetensors"
 TRAINING_SOURCE = (
     "data/augment.py",
     "data/images.py",
@@ -21,7 +23,7 @@ TRAINING_SOURCE = (
     "hardware.py",
     "inference/postprocess.py",
     "inference/predictor.py",
-    "models",
+    "inference/pytorch.py",
     "training/loop.py",
     "training/muon.py",
     "training/optimizers.py",
@@ -35,6 +37,7 @@ class TrainingData:
 
     train: tuple[Dataset, ...]  # the training split, then any offline copies of it
     val: Dataset
+    source: Path | None = None  # what the user gave, if not the datasets' root
 
     @property
     def digest(self) -> str:
@@ -53,6 +56,7 @@ class Run:
     data: TrainingData
     declared: Modules = field(default_factory=dict)  # the user's own modules, and moved ones
     weights: Path | Literal["scratch"] | None = None  # by default, ImageNet's for a timm backbone
+    tag: str = ""  # of its arrangement of the photos
 
     @cached_property
     def variant(self) -> Variant:
@@ -66,7 +70,7 @@ class Run:
 
     @property
     def name(self) -> str:
-        return f"{self.model}-seed{self.seed}"
+        return f"{self.model}-seed{self.seed}-{self.tag}".removesuffix("-")
 
     @cached_property
     def definition(self) -> dict[str, Any]:
@@ -76,7 +80,7 @@ class Run:
             "recipe": self.recipe.model_dump(),
             "start": self.start,
             "data_hash": self.data.digest,
-            "source_hash": source_digest(*TRAINING_SOURCE),
+            "source_hash": digest([source_digest(*TRAINING_SOURCE), model_digest(self.variant)]),
         }
 
     @property
@@ -89,6 +93,19 @@ class Run:
 
 def is_finished(folder: Path) -> bool:
     return (folder / RECORD).exists()
+
+
+def copy_run(run: Run, source: Path, target: Path) -> None:
+    """Only if `source` holds this very run, finished, and `target` does not."""
+    there = is_finished(source) and all((source / file).exists() for file in RUN_FILES)
+    if (
+        there
+        and read_record(source / RECORD)["fingerprint"] == run.fingerprint
+        and not is_finished(target)
+    ):
+        for file in RUN_FILES:
+            with replacing(target / file) as scratch:
+                shutil.copyfile(source / file, scratch)
 
 
 def holds_run(folder: Path) -> bool:

@@ -1,11 +1,14 @@
 """A model in training: its step, its moving average, and the state that resumes it."""
 
+from collections import defaultdict
 from collections.abc import Container, Mapping, Sequence
 from copy import deepcopy
+from typing import Any
 
 import torch
 from torch import Tensor
 
+from railfast.errors import RailfastError
 from railfast.hardware import training_precision
 from railfast.models.detector import Detector, Targets, as_input
 from railfast.recipe import Recipe
@@ -40,6 +43,7 @@ class Trainer:
         self.precision = training_precision(device)
         self.optimizers = build_optimizers(self.model, recipe, self.precision, pretrained)
         self.scaler = torch.amp.GradScaler(device.type, enabled=self.precision == torch.float16)
+        self.parts = 1  # of a batch; more, once the device has run out of memory
         self._parameters = list(self.model.parameters())
         self._live, self._averaged = (
             [t.detach() for t in (*net.parameters(), *net.buffers()) if t.is_floating_point()]
@@ -49,15 +53,38 @@ class Trainer:
     def learning_rate(self, step: int) -> float:
         return self.recipe.learning_rate * rate_factor(step, self.steps)
 
+    def _gradients_if_they_fit(self, batch: Sequence[Tensor]) -> dict[str, Tensor] | None:
+        """The batch's losses, taken in `self.parts` micro-batches."""
+        totals: dict[str, Any] = defaultdict(float)
+        mixed = self.precision != torch.float32
+        try:
+            for images, *labels in zip(*(t.tensor_split(self.parts) for t in batch), strict=True):
+                targets = Targets(*(tensor.to(self.device, non_blocking=True) for tensor in labels))
+                with torch.autocast(self.device.type, self.precision if mixed else None, mixed):
+                    losses = self.model.losses(as_input(images, self.device), targets)
+                share = 1 if self.model.loss_is_a_sum else len(images) / len(batch[0])
+                terms = {name: loss * (share * self._gain(name)) for name, loss in losses.items()}
+                self.scaler.scale(torch.stack(list(terms.values())).sum()).backward()
+                for name, term in terms.items():
+                    totals[name] += term.detach()
+        except torch.OutOfMemoryError:
+            return None
+        return totals
+
+    def _gain(self, term: str) -> float:
+        places = any(word in term for word in ("box", "dfl", "l1"))
+        return self.recipe.box_gain if places else self.recipe.class_gain
+
     def step(self, step: int, batch: Sequence[Tensor]) -> dict[str, Tensor]:
         """Learn from one batch. The losses stay on the device, so that nothing waits for them."""
-        images, *labels = batch
-        targets = Targets(*(tensor.to(self.device, non_blocking=True) for tensor in labels))
-        mixed = self.precision != torch.float32
         self.model.progress = step / self.steps
-        with torch.autocast(self.device.type, self.precision if mixed else None, mixed):
-            losses = self.model.losses(as_input(images, self.device), targets)
-        self.scaler.scale(torch.stack(list(losses.values())).sum()).backward()
+        while (losses := self._gradients_if_they_fit(batch)) is None:
+            self.model.zero_grad()
+            if self.parts >= len(batch[0]) // 2:  # BatchNorm needs two photos
+                raise RailfastError(
+                    f"Two photos do not fit in memory on {self.device}. Lower the size."
+                )
+            self.parts = min(2 * self.parts, len(batch[0]) // 2)
 
         for optimizer in self.optimizers:
             self.scaler.unscale_(optimizer)
@@ -72,7 +99,7 @@ class Trainer:
         if (self.steps - 1 - step) % AVERAGE_EVERY == 0:
             weight = min(1.0, AVERAGE_EVERY / (AVERAGE_SHARE * (step + 1)))
             torch._foreach_lerp_(self._averaged, self._live, weight)
-        return {name: loss.detach() for name, loss in losses.items()}
+        return losses
 
     def state(self) -> dict[str, Tensor]:
         state = prefixed("model", self.model.state_dict())

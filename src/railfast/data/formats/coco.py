@@ -21,15 +21,17 @@ def is_coco(document: Any) -> bool:
     return isinstance(document, dict) and {"images", "annotations"} <= document.keys()
 
 
-def _by_id(document: dict[str, Any], section: str) -> dict[float | str, dict[str, Any]]:
+def _by_id(document: dict[str, Any], section: str) -> dict[int | str, dict[str, Any]]:
     entries = document[section]
-    repeated = [key for key, count in Counter(_id(e["id"]) for e in entries).items() if count > 1]
+    repeated = [
+        key for key, count in Counter(plain_id(e["id"]) for e in entries).items() if count > 1
+    ]
     if repeated:
         raise ValueError(f"two {section} have the id {repeated[0]}. Give each its own")
-    return {_id(entry["id"]): entry for entry in entries}
+    return {plain_id(entry["id"]): entry for entry in entries}
 
 
-def _id(value: object) -> float | str:
+def plain_id(value: object) -> int | str:
     """1, 1.0 and "1" are one id."""
     text = str(value).strip().removesuffix(".0")
     return int(text) if text.isdecimal() else text
@@ -66,7 +68,10 @@ def parse(
     for position, annotation in enumerate(document["annotations"], 1):
         name = f"annotation {annotation.get('id', f'number {position}')}"
         try:
-            image, category = _id(annotation.get("image_id")), _id(annotation.get("category_id"))
+            image, category = (
+                plain_id(annotation.get("image_id")),
+                plain_id(annotation.get("category_id")),
+            )
             if image not in photos:
                 raise ValueError(f"no image has the id {image}")
             if category not in categories:

@@ -95,4 +95,6 @@ def draw_sample(folder: Path, count: int, seed: int = 0) -> Dataset:
         write_jpeg(path, pixels)
         return Photo(path.name, SIDE, SIDE, tuple(boxes), file_digest(path))
 
-    return Dataset(folder, STATES, tuple(map_threads(draw, range(count))), synthetic=True)
+    return Dataset(
+        folder, STATES, tuple(map_threads(draw, range(count))), STATES[1:], synthetic=True
+    )

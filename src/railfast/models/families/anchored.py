@@ -50,6 +50,8 @@ class AnchorHead(nn.Module):
 
 
 class AnchoredDetector(DenseDetector[Anchored]):
+    loss_is_a_sum = True
+
     @abstractmethod
     def offsets_and_scales(self, head: HeadOutput) -> tuple[Tensor, Tensor]:
         """A box's centre in strides from its cell's, and its size in anchors."""

@@ -44,6 +44,7 @@ class DistributionHead(nn.ModuleList):
 
 
 class DistributionDetector(DenseDetector[HeadOutput]):
+    loss_is_a_sum = True
     backbone: nn.Module
     neck: nn.Module
     heads: nn.Module

@@ -32,7 +32,7 @@ class SSD300(Detector):
 
     def forward(self, images: Tensor) -> tuple[dict[str, Tensor], Tensor]:
         """The head's outputs, and the priors (8732, 4) in the pixels of `images`."""
-        resized = F.interpolate(images, (SSD_SIZE, SSD_SIZE), mode="bilinear", antialias=True)
+        resized = F.interpolate(images, (SSD_SIZE, SSD_SIZE), mode="bilinear")
         maps = list(self.net.backbone(self.normalise(resized)).values())
         output = {name: value.float() for name, value in self.net.head(maps).items()}
         # The priors take their precision from the maps.
@@ -84,7 +84,11 @@ class FasterRCNN(Detector):
         pooled = heads.box_roi_pool(maps, proposals, listed.image_sizes)
         logits, deltas = heads.box_predictor(heads.box_head(pooled))
         boxes = heads.box_coder.decode(deltas, proposals)[:, 1:]
-        scores = logits.softmax(-1)[:, 1:].diag_embed()
+        scores = logits.softmax(-1)[:, 1:, None] * torch.eye(
+            logits.shape[1] - 1, device=logits.device
+        )
+        if len(proposals) == 1:  # as in an export, where their number must stay open
+            return boxes.flatten(0, 1)[None], scores.flatten(0, 1)[None]
         counts = [len(own) for own in proposals]
         boxes, scores = (
             nn.utils.rnn.pad_sequence(list(rows.split(counts)), batch_first=True).flatten(1, 2)

@@ -1,0 +1,26 @@
+"""Serves the deployments of prefect.yaml, one run at a time, so that triggers queue."""
+
+from pathlib import Path
+
+import yaml
+from prefect import serve
+from prefect.deployments.runner import EntrypointType
+from prefect.utilities.importtools import import_object
+
+POLL_SECONDS = 3
+
+if __name__ == "__main__":
+    entries = yaml.safe_load(Path("prefect.yaml").read_bytes())["deployments"]
+    deployments = [
+        import_object(entry["entrypoint"]).to_deployment(
+            entry["name"],
+            parameters=entry.get("parameters"),
+            schedules=[
+                {"active": timing.pop("active", True), "schedule": timing}
+                for timing in entry.get("schedules", ())
+            ],
+            entrypoint_type=EntrypointType.MODULE_PATH,
+        )
+        for entry in entries
+    ]
+    serve(*deployments, limit=1, query_seconds=POLL_SECONDS, prefetch_seconds=POLL_SECONDS)

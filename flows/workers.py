@@ -1,0 +1,96 @@
+"""Where tuning and training run: this machine's cores or GPUs, or a Dask cluster."""
+
+import multiprocessing
+import os
+import signal
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from prefect.task_runners import ProcessPoolTaskRunner, TaskRunner
+
+from railfast.config import ComputeSettings
+from railfast.errors import RailfastError
+from railfast.hardware import gpu_names, prepare_process
+from railfast.storage import source_digest
+from railfast.training.planning import share_cores
+from railfast.training.runs import TRAINING_SOURCE, Run
+from railfast.workspace import study_root
+
+# PyTorch's random numbers belong to the process, so two runs must not share one.
+_ONE_AT_A_TIME = threading.Lock()
+
+
+class Place(NamedTuple):
+    """What a worker needs in order to act as the stage would."""
+
+    folder: Path
+    root: Path
+    source: str
+    threads: int | None
+
+
+@contextmanager
+def working_in(place: Place) -> Iterator[None]:
+    if not place.folder.is_dir():
+        raise RailfastError(f"A worker cannot see {place.folder}. Share it at that path.")
+    if source_digest("models", *TRAINING_SOURCE) != place.source:
+        raise RailfastError("A worker has another version of railfast. Install this one there.")
+    with _ONE_AT_A_TIME:
+        os.chdir(place.folder)
+        os.environ["DVC_ROOT"] = str(place.root)
+        prepare_process(place.threads)
+        yield
+
+
+def _start_worker(gpus: Any) -> None:
+    """A worker ends with its stage, or at Ctrl-C, instead of going on to its next run."""
+
+    def end_with_parent() -> None:
+        multiprocessing.parent_process().join()  # type: ignore[union-attr]
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    threading.Thread(target=end_with_parent, daemon=True).start()
+    if gpus:
+        os.environ["CUDA_VISIBLE_DEVICES"] = gpus.get()
+
+
+def _local_runner(workers: int) -> TaskRunner[Any]:
+    gpus = multiprocessing.get_context("spawn").SimpleQueue() if gpu_names() else None
+    for name in gpu_names():
+        gpus.put(name)  # type: ignore[union-attr]
+    return ProcessPoolTaskRunner(workers, initializer=_start_worker, initargs=(gpus,))
+
+
+def _cluster_runner(address: str) -> tuple[TaskRunner[Any], int]:
+    from distributed import Client
+    from prefect_dask import DaskTaskRunner
+
+    try:
+        with Client(address, timeout=20) as client:
+            workers = len(client.nthreads())
+    except (OSError, ValueError) as error:
+        raise RailfastError(
+            f"params.yaml: compute.scheduler: {error}. Start it, or remove the key."
+        ) from None
+    return DaskTaskRunner(address=address), max(1, workers)
+
+
+@contextmanager
+def worker_pool(runs: Sequence[Run], compute: ComputeSettings) -> Iterator[tuple[Any, int, Place]]:
+    """A task runner, how many tasks it runs at a time, and the `place` to give each."""
+    threads = compute.threads
+    if compute.scheduler:
+        runner, workers = _cluster_runner(compute.scheduler)
+    else:
+        workers, threads = share_cores(runs, threads)
+        runner = _local_runner(workers)
+    with runner as pool:
+        yield (
+            pool,
+            workers,
+            Place(Path.cwd(), study_root(), source_digest("models", *TRAINING_SOURCE), threads),
+        )
