@@ -113,6 +113,5 @@ def evaluate() -> None:
         "examples": examples(variants, scored, on_validation),
     }
     write_record(workspace.SCORES, scores)
-    say(
-        f"Scored {len(runs)} runs on {RESAMPLES:,} resamples of {len(scorer.test.groups)} test photos."
-    )
+    photos = len(scorer.test.groups)
+    say(f"Scored {len(runs)} runs on {RESAMPLES:,} resamples of {photos} test photos.")

@@ -48,9 +48,8 @@ def release() -> None:
     write_text(workspace.CARD, model_card(export, scores, passed_over))
     for reason in passed_over:
         say(f"Passed over {reason}")
-    say(
-        f"Exported {export['name']} to {workspace.RELEASE}/: {export['size_kb']:,} KB, {export['fps']:.3g} FPS."
-    )
+    cost = f"{export['size_kb']:,} KB, {export['fps']:.3g} FPS"
+    say(f"Exported {export['name']} to {workspace.RELEASE}/: {cost}.")
     with surviving_outage(say):
         say(record_release(params))
     say(_summary(scores, workspace.RELEASE))

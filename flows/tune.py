@@ -37,9 +37,8 @@ def tune() -> None:
 
     if runs := [run for run in planned if not is_done(run)]:
         epochs = tuning.trial_run(runs[0]).recipe.epochs
-        say(
-            f"Tuning {', '.join(run.model for run in runs)}: {study.trials} trials of {epochs} epochs."
-        )
+        names = ", ".join(run.model for run in runs)
+        say(f"Tuning {names}: {study.trials} trials of {epochs} epochs.")
         with worker_pool(runs, params.compute) as (pool, _, place):
             shared = {"study": quote(study), "place": quote(place)}
             futures = [pool.submit(search, {"run": quote(run), **shared}) for run in runs]

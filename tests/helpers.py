@@ -1,12 +1,15 @@
 """Small datasets, made on the spot."""
 
+import csv
 import json
 from pathlib import Path
 
 import numpy as np
 import pytest
 from PIL import Image
+from typer.testing import CliRunner
 
+from railfast.cli.main import app
 from railfast.data.annotations import Box, Dataset, Photo
 
 REPOSITORY = Path(__file__).parents[1]
@@ -14,6 +17,15 @@ REAL_DATA = REPOSITORY.parent / "shared" / "data"
 needs_real_data = pytest.mark.skipif(
     not REAL_DATA.is_dir(), reason="the public datasets are not in ../shared/data"
 )
+
+
+def railfast(*arguments):
+    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False).stdout
+
+
+def rows_of(path):
+    with Path(path).open(encoding="utf-8-sig") as file:
+        return list(csv.DictReader(file))
 
 
 def write(root, files):

@@ -82,7 +82,13 @@ def test_overrides_win_and_a_given_rate_is_not_tuned(tmp_path):
     given = params(tmp_path, "train: {epochs: 7, learning_rate: 1e-3}\naugment: {rain: 0.5}")
     recipe = given.recipe(training_photos=10)
     assert (recipe.epochs, recipe.learning_rate, recipe.augment.rain) == (7, 1e-3, 0.5)
-    assert (given.resolved.trials, recipe.size) == (0, Params().resolved.recipe.size)
+    assert (given.tuned_models, recipe.size) == ([], Params().resolved.recipe.size)
+
+
+def test_a_family_shares_one_search_unless_each_variant_gets_its_own(tmp_path):
+    assert Params().tuned_models == ["yolox-nano", "yolo11n"]
+    each = params(tmp_path, "tune: {per_variant: true}")
+    assert each.tuned_models == list(each.resolved.models)
 
 
 def test_another_optimiser_brings_its_own_rate(tmp_path):

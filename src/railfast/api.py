@@ -17,7 +17,7 @@ def declared_modules() -> Modules:
 
 
 def load(model: str | PathLike[str]) -> Predictor:
-    """`model` is a run folder, an export, or a registry address such as `models:/railfast@champion`.
+    """`model` is a run folder, an export, or an address such as `models:/railfast@champion`.
 
     Only what that kind needs is imported, so an export runs without PyTorch and MLflow.
     """

@@ -275,8 +275,8 @@ class Params(Settings):
             *["optimizer"] * bool(schedule.keys() & {"learning_rate", "weight_decay"}),
         }
         space = dict(study.space) | _given(self.tune.space, SearchSpace.model_fields)
-        fixed = {key: () if key == "optimizer" else (1, 1) for key in settled & space.keys()}
-        changes["space"] = SearchSpace(**space | fixed)
+        space |= {key: () if key == "optimizer" else (1, 1) for key in settled & space.keys()}
+        changes["space"] = SearchSpace(**space)
         return study._replace(**changes)
 
     def recipe(self, training_photos: int) -> Recipe:

@@ -1,26 +1,14 @@
-import csv
 import json
 import shutil
 import subprocess
 import sys
 
 import pytest
-from helpers import write
-from typer.testing import CliRunner
+from helpers import railfast, rows_of, write
 
-from railfast.cli.main import app
 from railfast.errors import RailfastError
 from railfast.models.catalogue import VARIANTS
 from railfast.tracking.tracker import Tracker
-
-
-def railfast(*arguments):
-    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False).stdout
-
-
-def rows_of(path):
-    with path.open() as file:
-        return list(csv.DictReader(file))
 
 
 @pytest.fixture(scope="module")
@@ -41,7 +29,7 @@ def test_models_lists_every_variant():
 
 def test_train_leaves_a_run_that_predicts_alike_to_json_and_csv(run, yolo_folder, tmp_path):
     files = {path.name for path in run.iterdir() if not path.name.startswith(".")}
-    assert files == {"model.safetensors", "run.json", "split.csv"}
+    assert files == {"model.safetensors", "photos.json", "run.json", "split.csv"}
     for name in ("found.json", "found.csv"):
         railfast("predict", run, yolo_folder, "--conf", 0, "--out", name)
     found = json.loads((tmp_path / "found.json").read_text())
@@ -75,6 +63,18 @@ def test_score_covers_the_dataset_or_its_test_part(sample, yolo_folder, tmp_path
     command = ("score", yolo_folder, "found.json", "--json")
     assert json.loads(railfast(*command, "--split", "split.csv"))["map50_95"] == 1
     assert json.loads(railfast(*command))["map50_95"] < 0.2
+
+
+def test_score_reads_coco_results_and_counts_defects(yolo_folder, tmp_path):
+    railfast("convert", yolo_folder, "--to", "coco", "--out", "coco")
+    railfast("split", "coco", "--out", "split.csv")
+    boxes = json.loads((tmp_path / "coco/annotations.json").read_text())["annotations"]
+    write(tmp_path, {"found.json": json.dumps([box | {"score": 0.9} for box in boxes])})
+    command = ("score", "coco", "found.json", "--split=split.csv", "--defect=broken")
+    scores = json.loads(railfast(*command, "--json"))
+    assert [scores[key] for key in ("map50_95", "f1", "defect_recall")] == pytest.approx([1] * 3)
+    assert scores["threshold_from"] == "validation"
+    assert "Defects caught: 100.0%" in railfast(*command)
 
 
 def test_audit_of_a_converted_dataset(sample, yolo_folder, tmp_path):

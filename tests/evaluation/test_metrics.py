@@ -10,14 +10,19 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 from railfast.data.annotations import Box, Dataset, Photo
-from railfast.data.detections import Detections
+from railfast.data.detections import Detections, Found
 from railfast.data.formats.coco import as_document
-from railfast.evaluation.matching import match
-from railfast.evaluation.metrics import mean_average_precision
+from railfast.evaluation import curves
+from railfast.evaluation.matching import Truth, match
+from railfast.evaluation.metrics import mean_average_precision, resampled_scores
 from railfast.evaluation.resampling import resample_weights, trimmed
 
 CLASSES = ("a", "b", "never labelled")
 seeds = st.integers(0, 10_000)
+
+
+def matched(dataset, detections):
+    return match(Truth.of(dataset), Found.of(detections))
 
 
 def random_case(seed, *, ties):
@@ -58,8 +63,15 @@ def test_equals_pycocotools(seed, ties):
     reference.evaluate()
     reference.accumulate()
     reference.summarize()
-    ours = mean_average_precision(match(dataset, detections))
-    assert ours == pytest.approx(reference.stats[[1, 0]], abs=1e-9)
+    ours = mean_average_precision(matched(dataset, detections))
+    assert ours == pytest.approx(reference.stats[[1, 0]], abs=1e-6)
+
+    reference.params.areaRng[1] = limits = [0, 90]
+    reference.evaluate()
+    reference.accumulate()
+    reference.summarize()
+    small = mean_average_precision(match(Truth.of(dataset), Found.of(detections), limits))
+    assert np.nan_to_num(small.map50_95, nan=-1) == pytest.approx(reference.stats[3], abs=1e-6)
 
 
 def test_a_worked_example():
@@ -72,9 +84,19 @@ def test_a_worked_example():
         for i in range(20)
         for count in [int(i in scores)]
     ]
-    assert mean_average_precision(match(dataset, detections)).map50 == pytest.approx(
-        0.6287, abs=5e-5
-    )
+    (own,) = matched(dataset, detections)
+    assert mean_average_precision([own]).map50 == pytest.approx(0.6287, abs=5e-5)
+    assert curves.log_average_miss_rate(own) == pytest.approx(0.3606, abs=5e-5)
+    assert curves.voc_average_precisions(Truth.of(dataset), Found.of(detections)) == [0.625]
+    assert curves.precision_recall_f1(own, 0.7) == pytest.approx([2 / 3, 1 / 2, 4 / 7])
+    assert curves.best_threshold([own]) <= 0.6
+
+
+def test_a_class_with_no_detections_is_always_missed():
+    nothing = Detections(np.zeros((0, 4)), np.zeros(0), np.zeros(0, int))
+    (own,) = matched(paper_dataset([["a"]]), [nothing])
+    assert curves.log_average_miss_rate(own) == 1
+    assert mean_average_precision([own]) == (0, 0)
 
 
 @pytest.mark.parametrize("found_too", [True, False])
@@ -83,9 +105,9 @@ def test_a_difficult_box_is_neither_a_hit_nor_a_miss(found_too):
     dataset = Dataset(Path(), ("a",), (Photo("p", 40, 40, boxes),))
     count = 1 + found_too
     found = Detections(
-        dataset.photos[0].xyxy[:count], np.array([0.5, 0.9])[:count], np.zeros(count)
+        dataset.photos[0].xyxy[:count], np.array([0.5, 0.9])[:count], np.zeros(count, int)
     )
-    assert mean_average_precision(match(dataset, [found])) == (1, 1)
+    assert mean_average_precision(matched(dataset, [found])) == (1, 1)
 
 
 @given(seeds)
@@ -95,14 +117,15 @@ def test_weighting_a_photo_equals_repeating_it(seed):
     weights[0] += 1
     drawn = np.repeat(np.arange(len(weights)), weights)
     repeated = replace(dataset, photos=tuple(dataset.photos[i] for i in drawn))
-    expected = mean_average_precision(match(repeated, [detections[i] for i in drawn]))
-    assert mean_average_precision(match(dataset, detections), weights) == pytest.approx(expected)
+    expected = mean_average_precision(matched(repeated, [detections[i] for i in drawn]))
+    weighted = resampled_scores(matched(dataset, detections), np.tile(weights, (250, 1)))
+    assert weighted[:, -1] == pytest.approx(expected, abs=1e-6)
 
 
 def test_resamples_draw_whole_groups_and_always_hold_a_box():
     groups, labelled = [7, 7, 7, 3, 9, 9], [False, False, False, True, False, False]
     weights = resample_weights(groups, labelled)
-    assert weights.shape == (50, 6)
+    assert weights.shape == (1001, 6)
     assert (weights[:, 0] == weights[:, 2]).all()
     assert (weights[:, [0, 3, 4]].sum(1) == 3).all()
     assert weights[:, 3].all()

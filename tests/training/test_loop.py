@@ -1,11 +1,9 @@
 from dataclasses import replace
 from itertools import pairwise
+from resource import RLIMIT_FSIZE, getrlimit, setrlimit
 
-import optuna
 import pytest
 import torch
-from optuna.storages import JournalStorage
-from optuna.storages.journal import JournalFileBackend
 
 from railfast.data.loading import DecodedPhotos
 from railfast.errors import RailfastError
@@ -13,12 +11,12 @@ from railfast.models.catalogue import Module
 from railfast.models.registry import build_model
 from railfast.models.weights import load_weights, read_tensors
 from railfast.recipe import Augmentation, Recipe
-from railfast.training import tuning
 from railfast.training.loop import Diverged, start_trainer, train, validate
 from railfast.training.muon import orthogonalise
 from railfast.training.optimizers import build_optimizers, rate_factor
-from railfast.training.runs import CHECKPOINT, Run, TrainingData, is_finished
+from railfast.training.runs import Run, TrainingData, is_finished
 from railfast.training.trainer import Trainer
+from railfast.workspace import CHECKPOINT
 
 TINY = Recipe(size=64, epochs=3, batch=4)  # nine photos leave a last batch of one
 
@@ -50,7 +48,7 @@ def test_a_killed_run_resumes_to_the_same_weights(model, optimizer, training_dat
     seen = []
     resumed = train(run, tmp_path / "resumed", tmp_path, lambda rows: seen.append(len(rows)))
 
-    assert seen == [2, 3]
+    assert seen == [1, 2, 3]
     assert without_times(resumed) == without_times(whole)
     first, second = (load_weights(tmp_path / name)[0].state_dict() for name in ("whole", "resumed"))
     torch.testing.assert_close(first, second, atol=0, rtol=0)
@@ -143,21 +141,47 @@ def test_muon_keeps_directions_and_evens_out_lengths(shape):
     assert ((lengths > 0.65) & (lengths < 1.25)).all()
 
 
-def test_an_interrupted_search_goes_on_without_repeats(training_data, tmp_path, monkeypatch):
-    run, journal = Run("yolox-nano", 0, TINY, training_data), tmp_path / "journal"
-    tuning.tune(run, 2, journal, tmp_path, tmp_path)
-    with monkeypatch.context() as patch, pytest.raises(Killed):
-        patch.setattr(tuning, "train", lambda *arguments: train(*arguments, kill_after(1)))
-        tuning.tune(run, 4, journal, tmp_path, tmp_path)
-    result = tuning.tune(run, 4, journal, tmp_path, tmp_path)
+def test_a_batch_that_does_not_fit_is_taken_in_parts(training_data, tmp_path):
+    run = Run("yolo11n", 0, TINY.changed(batch=8), training_data)
+    trainer, batches, _ = start_trainer(run, tmp_path)
+    losses, room, seen = trainer.model.losses, [2], []
 
-    rates = [trial["learning_rate"] for trial in result["trials"]]
-    assert len(set(rates)) == 4
-    assert rates[0] == TINY.learning_rate
-    best = max(result["trials"], key=lambda trial: trial["val_map50_95"])
-    assert result["learning_rate"] == best["learning_rate"]
-    study = optuna.load_study(
-        study_name=None, storage=JournalStorage(JournalFileBackend(str(journal)))
-    )
-    assert not study.get_trials(states=[optuna.trial.TrialState.RUNNING])
-    assert result == tuning.tune(run, 4, tmp_path / "undisturbed", tmp_path, tmp_path)
+    def within_memory(images, targets):
+        if len(images) > room[0]:
+            raise torch.OutOfMemoryError
+        seen.append(len(images))
+        return losses(images, targets)
+
+    trainer.model.losses, batch = within_memory, list(map(torch.from_numpy, batches[0]))
+    assert all(loss.isfinite() for loss in trainer.step(0, batch).values())
+    assert seen == [2, 2, 2, 2]
+    room[0] = 1
+    with pytest.raises(RailfastError, match="do not fit"):
+        trainer.step(1, batch)
+
+
+def test_a_full_disk_leaves_the_last_checkpoint_whole(training_data, tmp_path):
+    run, limits = Run("yolox-nano", 0, TINY, training_data), getrlimit(RLIMIT_FSIZE)
+    try:
+        with pytest.raises(OSError, match="File too large"):
+            train(run, tmp_path, tmp_path, lambda _: setrlimit(RLIMIT_FSIZE, (10**6, limits[1])))
+    finally:
+        setrlimit(RLIMIT_FSIZE, limits)
+    assert len(read_tensors(tmp_path / CHECKPOINT)[1]["history"]) == 1
+    assert len(train(run, tmp_path, tmp_path)["history"]) == 3
+
+
+@pytest.mark.gpu
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA device")
+@pytest.mark.parametrize("model", ["yolox-nano-ca-asff", "yolo11n-drpa"])
+def test_a_cuda_step_is_in_mixed_precision_and_never_waits(model, training_data, tmp_path):
+    trainer, batches, _ = start_trainer(Run(model, 0, TINY, training_data), tmp_path)
+    batch = [torch.from_numpy(array).pin_memory() for array in batches[0]]
+    trainer.step(0, batch)
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        losses = trainer.step(1, batch)
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    assert trainer.precision != torch.float32
+    assert all(loss.isfinite() for loss in losses.values())

@@ -84,7 +84,8 @@ def _show(scores: dict[str, Any]) -> None:
     print(
         f"mAP50 {scores['map50']:.1%} ± {100 * scores['map50_sd']:.1f}, mAP50:95 "
         f"{scores['map50_95']:.1%} ± {100 * scores['map50_95_sd']:.1f} on {scores['images']} photos"
-        f"{synthetic_mark(scores['synthetic'])}; ± is the SD over resamples of {scores['groups']} groups.\n"
+        f"{synthetic_mark(scores['synthetic'])}; ± is the SD over resamples of "
+        f"{scores['groups']} groups.\n"
     )
     rows = [{"class": name, **own} for name, own in scores["classes"].items()]
     print(Table("", "", rows, CLASS_COLUMNS).as_text())

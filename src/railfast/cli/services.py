@@ -106,9 +106,8 @@ def _serve(host: str, port: int, prefect_port: int, *, deployments: bool) -> Non
             processes.append(
                 stack.enter_context(_running([sys.executable, "-m", "flows.serve"], environment))
             )
-            remark(
-                f"Trigger  DO_NOT_TRACK=1 PREFECT_API_URL={api} prefect deployment run study/pipeline"
-            )
+            settings = f"DO_NOT_TRACK=1 PREFECT_API_URL={api}"
+            remark(f"Trigger  {settings} prefect deployment run study/pipeline")
         remark("Ctrl-C stops them.")
         while processes and all(process.poll() is None for process in processes):
             time.sleep(0.5)

@@ -63,7 +63,7 @@ def _with_progress(results: Iterator["Result"], source: "Source") -> Iterator["R
     from tqdm import tqdm
 
     return iter(
-        tqdm(results, total=source.count or None, unit=" images", leave=False, disable=None)
+        tqdm(results, total=source.length or None, unit=" images", leave=False, disable=None)
     )
 
 

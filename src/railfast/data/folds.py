@@ -28,7 +28,7 @@ class Arrangement(NamedTuple):
 def with_folds(
     dataset: Dataset, split: Split, links: Sequence[Link], count: int, seed: int
 ) -> Split:
-    """Test every photo but the validation ones once. Those serve all folds, and are never tested."""
+    """Test each photo once, except the validation ones, which serve all folds."""
     from sklearn.model_selection import StratifiedGroupKFold
 
     pool, groups = sorted(split.members("train") + split.members("test")), np.array(split.groups)

@@ -101,7 +101,7 @@ def fitted_size(width: int, height: int, longest: int) -> tuple[int, int]:
 
 
 def read_image(path: Path, longest: int | None) -> tuple[np.ndarray, Header]:
-    """Upright RGB pixels whose longer side is `longest`, if given, and the facts of the full photo."""
+    """Upright RGB pixels with the longer side at `longest`, if given, and the photo's facts."""
     return _decode(path, lambda _: longest)
 
 

@@ -22,8 +22,9 @@ def resolved_budget(budget: float | None, validation_photos: int) -> float:
     if budget is not None and budget < finest * (1 - 1e-9):
         raise RailfastError(
             f"A budget of {budget:.3g} false alarms per photo needs "
-            f"{ceil(RESOLVING_ALARMS / budget - 1e-9):,} validation photos to set a threshold, and there "
-            f"are {validation_photos}. Add photos, or allow {ceil(1000 * finest) / 1000} per photo."
+            f"{ceil(RESOLVING_ALARMS / budget - 1e-9):,} validation photos to set a threshold, "
+            f"and there are {validation_photos}. Add photos, or allow "
+            f"{ceil(1000 * finest) / 1000} per photo."
         )
     return budget or max(USUAL_BUDGET, finest)
 

@@ -1,6 +1,7 @@
 """COCO average precision, with any photo counted any number of times."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -21,7 +22,7 @@ def _accumulate(operation: np.ufunc, table: np.ndarray) -> np.ndarray:
     """Down the rows, in place. For wide tables, row by row is several times as fast."""
     if table.shape[1] < 200:
         return operation.accumulate(table, out=table)
-    for above, row in zip(table, table[1:], strict=False):
+    for above, row in pairwise(table):
         operation(above, row, out=row)
     return table
 

@@ -33,7 +33,7 @@ class Frame(NamedTuple):
 
 class Source(NamedTuple):
     frames: Callable[[int | None], Iterator[Frame]]  # given the longer side wanted, if not all
-    count: int
+    length: int
     rate: float | None = None  # a video's frames per second
 
     @staticmethod
@@ -88,7 +88,9 @@ def _photos(files: Mapping[str, Any]) -> Source:
         return Frame({"file": name}, photo, lambda: read_image(files[name], None)[0], header)
 
     def frames(size: int | None) -> Iterator[Frame]:
-        return (map_threads if size and len(files) > 1 else map)(partial(read, size), files)  # type: ignore[no-any-return, operator]
+        if size and len(files) > 1:
+            return map_threads(partial(read, size), files)
+        return map(partial(read, size), files)  # at full size, one photo at a time is plenty
 
     return Source(frames, len(files))
 

@@ -1,7 +1,7 @@
 """Follows fasteners through a video, so that each counts once.
 
 They look alike and can move by more than their size between frames, so overlap cannot link them.
-The camera's motion is measured from the ballast and taken out; trackpy then links what stands still.
+The camera's motion is measured from the ballast and taken out; trackpy links what stands still.
 """
 
 import cv2

@@ -1,4 +1,4 @@
-"""A digest of the code that one model is built from, so that an edit retrains only what it affects."""
+"""A digest of the code that builds one model, so that an edit retrains only what it affects."""
 
 import re
 from functools import cache

@@ -15,7 +15,7 @@ from railfast.evaluation.metrics import RECALL_POINTS
 from railfast.reporting.results import METRIC_NAMES, Scores, labelled
 from railfast.reporting.tables import Row
 
-STYLE = {
+STYLE: Any = {
     "text.parse_math": False,  # a class name with $ in it is not a formula
     "svg.fonttype": "none",  # the viewer has fonts for every script
     "svg.hashsalt": "railfast",

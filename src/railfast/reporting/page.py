@@ -70,7 +70,7 @@ def _charts(
             ),
             "search": figures.search_charts(tuned),
         }
-        return {k: list(_saved(v, scores["data"] == "synthetic")) for k, v in groups.items()}  # type: ignore[arg-type]
+        return {k: list(_saved(v, scores["data"] == "synthetic")) for k, v in groups.items()}
 
 
 def _with_photo(picture: Row, dataset: Dataset) -> dict[str, Any]:

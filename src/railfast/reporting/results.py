@@ -115,8 +115,8 @@ def _verdicts(name: str, title: str, rows: Sequence[Row], scores: Scores, *first
 
 def verdict_table(scores: Scores) -> Table:
     table = _verdicts("verdicts", "Which differences are real", scores["comparisons"], scores)
-    columns = (*table.columns, ("To settle it", itemgetter("to_settle")))
-    return _marked(replace(table, columns=columns), scores)
+    remedy: Column = "To settle it", itemgetter("to_settle")
+    return _marked(replace(table, columns=(*table.columns, remedy)), scores)
 
 
 def headline_tables(scores: Scores) -> list[Table]:

@@ -67,7 +67,7 @@ def choose(
 
 
 def why_champion_stays(champion: Path, challenger: Path, params: Params, val: Dataset) -> str:
-    """Empty if it does not. The champion is scored afresh, on the challenger's validation photos."""
+    """Empty if it does not. The champion is scored afresh, on the same validation photos."""
     predictor, metric = load_export(champion), params.evaluate.metric
     size = {"size_kb": read_record(champion / MANIFEST)["size_kb"]}
     measured = validate(predictor, val, params.evaluate.budget) | speed_of(predictor, val) | size

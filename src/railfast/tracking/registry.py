@@ -103,6 +103,7 @@ def promote(export: Path, card: str, champion_stays: Callable[[Path], Any]) -> s
     if str(current.get(ALIAS, number)) != number:
         with fetched(CHAMPION) as champion:
             if reason := champion_stays(champion):
-                return f"Registered as version {number}. Version {current[ALIAS]} stays champion: {reason}."
+                holder = f"Version {current[ALIAS]} stays champion"
+                return f"Registered as version {number}. {holder}: {reason}."
     tracker.client.set_registered_model_alias(NAME, ALIAS, number)
     return f"Registered as version {number}, which is {CHAMPION}."

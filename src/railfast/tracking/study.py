@@ -41,7 +41,9 @@ def record_model(tracker: Tracker, row: Mapping[str, Any], scores: Mapping[str, 
         figures = _test_figures(row["by_seed"][record["seed"]]) | costs
         tracker.update(child, figures, tags={PARENT: parent.info.run_id})
 
-    verdict = next((v for v in scores["comparisons"] if v["model"] == row["model"]), {})
+    verdict: Mapping[str, Any] = next(
+        (v for v in scores["comparisons"] if v["model"] == row["model"]), {}
+    )
     figures = {
         **_test_figures(row),
         **costs,

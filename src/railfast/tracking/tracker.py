@@ -28,6 +28,7 @@ KEY_LENGTH = 100
 
 # By default a server that is down is retried for minutes.
 os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "2")
+os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
 
 
 def metric_key(name: str) -> str:

@@ -19,7 +19,7 @@ FINAL_RATE_SHARE = 0.01
 # Muon's rates suit layers that a BatchNorm follows. At those rates the bare layers of the attention
 # modules grow until their output swamps the features, and the run collapses.
 BARE_RATE_SHARE = 0.1
-PRETRAINED_RATE_SHARE = 0.5
+PRETRAINED_RATE_SHARE = 0.15
 
 
 def rate_factor(step: int, total: int) -> float:

@@ -49,7 +49,7 @@ def _distributions(space: SearchSpace) -> dict[str, BaseDistribution]:
     return {
         name: CategoricalDistribution(choices)
         if name == "optimizer"
-        else FloatDistribution(*choices, log=True)
+        else FloatDistribution(choices[0], choices[1], log=True)
         for name, choices in space.varied().items()
     }
 
@@ -141,7 +141,7 @@ def tune(run: Run, space: SearchSpace, trials: int, store: Path, cache: Path) ->
         "importance": _importance(done),
         "trials": [
             {
-                "settings": run.recipe.tuned(t.params).model_dump(include=t.params.keys())
+                "settings": run.recipe.tuned(t.params).model_dump(include=set(t.params))
                 | {key: value for key, value in t.params.items() if key == "augment_strength"},
                 "value": t.value,
                 "pruned": t.state == TrialState.PRUNED,

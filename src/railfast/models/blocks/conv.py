@@ -72,8 +72,8 @@ class TwoBranchConv(nn.Module):
         """For inference, once each branch's BatchNorm is folded."""
         large, *others = (branch.get_submodule("conv") for branch in self.branches)
         for small in others:
-            margin = (large.weight.shape[-1] - small.weight.shape[-1]) // 2  # type: ignore[index]
-            large.get_parameter("weight").add_(F.pad(small.get_parameter("weight"), [margin] * 4))
+            kernel, inner = large.get_parameter("weight"), small.get_parameter("weight")
+            kernel.add_(F.pad(inner, [(kernel.shape[-1] - inner.shape[-1]) // 2] * 4))
             large.get_parameter("bias").add_(small.get_parameter("bias"))
         del self.branches[1:]
 

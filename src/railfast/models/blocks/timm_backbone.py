@@ -3,6 +3,7 @@
 import logging
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import timm
 import torch
@@ -28,7 +29,7 @@ class TimmBackbone(nn.Module):
     def __init__(self, name: str) -> None:
         super().__init__()
         self.name, self.foreign = name, name != DEFAULT_BACKBONE
-        self.net = _features_of(name)
+        self.net: Any = _features_of(name)
         config = self.net.pretrained_cfg
         self.normalise = Normalise(config["mean"], config["std"])
         self.fixed_size = config["input_size"][1:] if config.get("fixed_input_size") else None
@@ -39,7 +40,7 @@ class TimmBackbone(nn.Module):
         self.chosen = [min(deepest_first, key=lambda i: abs(strides[i] - s)) for s in STRIDES]
         blocks = getattr(self.net, "blocks", None)
         if isinstance(blocks, nn.Sequential) and _only_widens(blocks[-1]):
-            widths[-1], blocks[-1] = blocks[-1][0].conv.in_channels, nn.Identity()  # type: ignore
+            widths[-1], blocks[-1] = blocks[-1][0].conv.in_channels, nn.Identity()
         self.widths = [widths[index] for index in self.chosen]
         for layer in self.net.modules():
             if type(layer) is nn.Conv2d:
