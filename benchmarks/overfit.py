@@ -3,21 +3,30 @@
     uv run python benchmarks/overfit.py DATA [MODEL ...]
 
 A model with a wrong assigner, loss or box decoding cannot. Training stops as soon as it is there.
+The model is then exported, and each runtime's mAP50:95 on those photos set against PyTorch's.
 """
 
 import argparse
 import sys
 import time
+from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import torch
 
+from railfast.data.images import pad_to_square
 from railfast.data.loading import DecodedPhotos
 from railfast.data.reading import read_dataset
+from railfast.errors import RailfastError
 from railfast.hardware import prepare_process
+from railfast.inference.exported import FILES, open_network
+from railfast.inference.pytorch import predictor_of
 from railfast.models.catalogue import SCRATCH, VARIANTS
+from railfast.models.detector import Detector
 from railfast.recipe import Augmentation, Recipe
+from railfast.shipping import convert, export
 from railfast.training.loop import start_trainer, validate
 from railfast.training.runs import Run, TrainingData
 
@@ -27,8 +36,8 @@ RECIPE = Recipe(size=96, batch=4, epochs=200, augment=STILL).changed(optimizer="
 SLOWER = {"ssd300": 2e-4, "faster-rcnn": 3e-4, "rtdetr": 3e-4, "yolov3": 1e-3}  # learning rates
 
 
-def overfit(run: Run, cache: Path) -> tuple[float, int]:
-    """The last mAP50, and the steps that it took."""
+def overfit(run: Run, cache: Path) -> tuple[Detector, float, int]:
+    """The model, its last mAP50, and the steps that it took."""
     torch.manual_seed(run.seed)
     trainer, batches, _ = start_trainer(run, cache)
     photos = DecodedPhotos(run.data.val, run.recipe.size, cache)
@@ -39,7 +48,24 @@ def overfit(run: Run, cache: Path) -> tuple[float, int]:
             print(f"  step {step}: {score:.3f}", file=sys.stderr)
             if score >= TARGET:
                 break
-    return score, step
+    return trainer.average, score, step
+
+
+def export_gaps(model: Detector, run: Run, folder: Path) -> Iterator[str]:
+    photos, size, onnx = run.data.val, run.recipe.size, folder / "model.onnx"
+    model.cpu().fuse()
+    pytorch = predictor_of(model, photos.classes, size)
+    expected = export.validate(pytorch, photos, None)["map50_95"]
+    example = pad_to_square(next(export.resized(photos, size)).pixels)[None]
+    try:
+        convert.to_onnx(model, run.variant, example, onnx)
+        for kind in FILES:
+            if kind == "openvino":
+                convert.to_openvino(onnx, run.variant, folder)
+            exported = replace(pytorch, network=open_network(folder, kind), batch=1)
+            yield f"{kind} {export.validate(exported, photos, None)['map50_95'] - expected:+.5f}"
+    except RailfastError as error:
+        yield str(error)
 
 
 if __name__ == "__main__":
@@ -56,8 +82,9 @@ if __name__ == "__main__":
             recipe = RECIPE.changed(learning_rate=SLOWER.get(name, RECIPE.learning_rate))
             run = Run(name, 0, recipe, TrainingData((few,), few), weights=SCRATCH)
             started = time.perf_counter()
-            score, steps = overfit(run, Path(cache))
+            model, score, steps = overfit(run, Path(cache))
             seconds = time.perf_counter() - started
             print(f"{name}: mAP50 {score:.3f} after {steps} steps, {seconds:.0f} s", flush=True)
+            print("   ", *export_gaps(model, run, Path(cache)), flush=True)
             scores.append(score)
     sys.exit(min(scores) < TARGET)

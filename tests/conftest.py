@@ -1,5 +1,9 @@
+import re
+import shutil
+
 import pytest
 from hypothesis import settings
+from playwright.sync_api import sync_playwright
 
 from railfast.data.convert import convert
 from railfast.data.sample.scene import draw_sample
@@ -33,3 +37,23 @@ def yolo_folder(sample, tmp_path_factory):
 def training_data(sample):
     train, val = sample.with_photos(sample.photos[:9]), sample.with_photos(sample.photos[9:12])
     return TrainingData((train,), val)
+
+
+@pytest.fixture(scope="module")  # its event loop would get in the way of other modules
+def browser():
+    with sync_playwright() as playwright:
+        program = shutil.which("chromium") or shutil.which("google-chrome")
+        if not program:
+            pytest.skip("Chromium is not installed")
+        yield playwright.chromium.launch(executable_path=program)
+
+
+@pytest.fixture
+def page(browser):
+    """Fails the test if the page has a script error, or asks another machine for anything."""
+    page, faults = browser.new_page(), []
+    page.on("pageerror", faults.append)
+    page.route(re.compile(r"^https?://(?!127\.0\.0\.1)"), lambda r: (faults.append(r), r.abort()))
+    yield page
+    page.close()
+    assert faults == []

@@ -2,6 +2,8 @@
 
 import csv
 import json
+import socket
+import time
 from pathlib import Path
 
 import numpy as np
@@ -26,6 +28,24 @@ def railfast(*arguments):
 def rows_of(path):
     with Path(path).open(encoding="utf-8-sig") as file:
         return list(csv.DictReader(file))
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+def wait_until(condition, seconds=600):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline
+        time.sleep(0.1)
+    return result
+
+
+def is_listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
 def write(root, files):

@@ -1,146 +1,181 @@
-"""A tiny study through the real DVC, Prefect, Optuna and MLflow."""
+"""One tiny study of a user's photos and module, through the real DVC, Prefect, Optuna and MLflow."""
 
 import json
-import os
 import shutil
-import signal
 import sqlite3
-import subprocess
-import sys
-import time
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
+import mlflow
 import pandas as pd
 import pytest
-from helpers import REPOSITORY
-from mlflow import MlflowClient
+from fastapi.testclient import TestClient
+from helpers import documented, railfast, wait_until, write
+from studies import (
+    STAGES,
+    commit,
+    edit,
+    mlflow_client,
+    mlflow_runs,
+    new_study,
+    repro,
+    results,
+    run,
+    stages_run,
+)
 
+from railfast import load
 from railfast.data.convert import convert
+from railfast.inference.server import create_app
 from railfast.storage import read_record
 
-PARAMS = """
-data: {sample_photos: 30}
-tune: {trials: 2}
-train: {models: [yolox-nano, yolox-nano-ca], seeds: 2, size: 64, epochs: 2, batch: 8}
+CHAMPION = "models:/railfast@champion"
+MARKUP = r"<script>alert(1)</script> 50%_{a}&$\input"
+PARAMS = f"""
+data:
+  source: ../照片
+  classes: {{rename: {{broken: '{MARKUP}'}}, drop: [rotated], defects: [missing, '{MARKUP}']}}
+tune: {{trials: 2}}
+train: {{models: [yolox-nano], seeds: 2, size: 64, epochs: 2, batch: 8}}
+{documented("own-modules.md", "yaml").replace("se, neck_ca", "se")}
 """
-STAGES = ["ingest", "split", "augment", "tune", "train", "evaluate", "report"]
+# Every Python process of the study loads this, and notes where it connects to.
+WATCHER = """
+import os, sys
+def note(event, arguments):
+    address = {"socket.connect": arguments[-1:], "socket.getaddrinfo": [arguments]}.get(event)
+    if address and isinstance(address[0], tuple):
+        with open(os.path.join(os.path.dirname(__file__), "hosts"), "a") as file:
+            print(address[0][0], file=file)
+sys.addaudithook(note)
+"""
 
 
-@pytest.fixture
-def study(tmp_path):
-    folder = tmp_path / "my study"
-    (folder / ".dvc").mkdir(parents=True)
-    for name in ("dvc.yaml", ".gitignore", ".dvcignore", ".dvc/config", ".dvc/.gitignore"):
-        shutil.copy(REPOSITORY / name, folder / name)
-    shutil.copytree(REPOSITORY / "flows", folder / "flows")
-    subprocess.run(["git", "init", "-q"], cwd=folder, check=True)
-    return folder
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*.*")}
 
 
-def start_repro(study, params):
-    (study / "params.yaml").write_text(params)
-    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
-    return subprocess.Popen(
-        ["dvc", "repro"],
-        cwd=study,
-        env={**os.environ, "PATH": path},
-        text=True,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        start_new_session=True,
-        # A shell starts background jobs with Ctrl-C ignored.
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
-    )
-
-
-def output_of(process, *, succeeds):
-    output, _ = process.communicate(timeout=600)
-    assert (process.returncode == 0) == succeeds, output
-    assert "Traceback" not in output
-    return output
-
-
-def repro(study, params, *, succeeds=True):
-    return output_of(start_repro(study, params), succeeds=succeeds)
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 300
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
-
-
-def stages_run(output):
-    return [stage for stage in STAGES if f"Running stage '{stage}'" in output]
-
-
-def mlflow_runs(study):
-    client = MlflowClient(f"sqlite:///{study / 'mlflow.db'}")
-    return client, client.search_runs([client.get_experiment_by_name("railfast").experiment_id])
-
-
-def test_the_sample_goes_from_drawing_to_report_and_only_changes_rerun(study):
-    output = repro(study, PARAMS)
+@pytest.fixture(scope="module")
+def study(sample, tmp_path_factory):
+    root = write(tmp_path_factory.mktemp("pipeline"), {"watcher/sitecustomize.py": WATCHER})
+    convert(replace(sample, synthetic=False), "voc", root / "照片")
+    before, study = contents(root / "照片"), new_study(root / "my study", PARAMS)
+    write(study, {"blocks.py": documented("own-modules.md", "python")})
+    output = repro(study, PYTHONPATH=str(root / "watcher"))
     assert stages_run(output) == STAGES
     assert "4 runs, 4 to train" in output
     assert "Estimated time" in output
+    assert contents(root / "照片") == before
+    wait_until(lambda: not any(study.glob(".railfast/prefect/*.url")))  # the server has ended
+    commit(study)
+    return study
 
-    results = pd.read_csv(study / "reports/results.csv")
-    assert list(results.model) == ["yolox-nano", "yolox-nano-ca"]
-    assert results[["map50", "map50_95", "map50_95_sd"]].stack().between(0, 1).all()
-    assert (results[["params", "size_kb", "fps"]] > 0).all(axis=None)
-    assert json.loads((study / "reports/metrics.json").read_text())["data"] == "synthetic"
-    assert "Synthetic data" in (study / "reports/report.html").read_text()
 
-    client, runs = mlflow_runs(study)
-    tuned = read_record(study / "data/tuned.json")["yolox-nano"]["learning_rate"]
-    assert len({run.info.run_name for run in runs}) == len(runs) == 4
-    for run in runs:
-        assert {"test_map50_95", "params", "size_kb", "fps"} <= run.data.metrics.keys()
-        assert float(run.data.params["learning_rate"]) == tuned
-        assert run.data.params["data_hash"] == run.inputs.dataset_inputs[0].dataset.digest
-        assert len(client.get_metric_history(run.info.run_id, "loss")) == 2
-        assert "model.safetensors" in [a.path for a in client.list_artifacts(run.info.run_id)]
+def test_nothing_is_sent_beyond_this_machine(study):
+    hosts = set((study.parent / "watcher/hosts").read_text().split())
+    assert "127.0.0.1" in hosts
+    assert hosts <= {"127.0.0.1", "localhost", "::1"}
+
+
+def test_every_stage_is_a_flow_and_every_training_a_task(study):
     with closing(sqlite3.connect(study / ".railfast/prefect/prefect.db")) as prefect:
         query = "select flow.name, state_name from flow_run join flow on flow.id = flow_id"
         assert sorted(prefect.execute(query)) == [(stage, "Completed") for stage in sorted(STAGES)]
-
-    assert stages_run(repro(study, PARAMS)) == []
-
-    output = repro(study, PARAMS.replace("seeds: 2", "seeds: 3"))
-    assert stages_run(output) == ["train", "evaluate", "report"]
-    assert "6 runs, 2 to train" in output
-    assert len(mlflow_runs(study)[1]) == 6
-
-    wait_until(lambda: not any(study.glob(".railfast/prefect/*.url")))  # the server has ended
+        assert ("yolox-nano-se-seed1",) in list(prefect.execute("select name from task_run"))
 
 
-def test_a_users_voc_folder_survives_ctrl_c_and_is_left_untouched(study, sample, tmp_path):
-    markup = "<script>alert(1)</script>"
-    convert(replace(sample, synthetic=False), "voc", tmp_path / "照片")
-    before = {path: path.read_bytes() for path in (tmp_path / "照片").rglob("*.*")}
-    params = f"""
-data: {{source: ../照片, classes: {{rename: {{broken: "{markup}"}}, drop: [rotated]}}}}
-augment: {{copies: 0}}
-train: {{models: [yolo11n], seeds: 1, size: 64, epochs: 12, learning_rate: 0.01}}
-"""
-    process = start_repro(study, params)
-    wait_until(lambda: any(study.glob(".railfast/runs/*/checkpoint.safetensors")))
-    os.killpg(process.pid, signal.SIGINT)
-    assert "Stopped." in output_of(process, succeeds=False)
-    assert not any(study.glob(".railfast/runs/*/run.json"))
+def test_results_open_in_dvc(study):
+    table = results(study)
+    assert list(table.index) == ["yolox-nano", "yolox-nano-se"]
+    assert table[["map50", "map50_95", "map50_95_sd"]].stack().between(0, 1).all()
+    assert (table[["params", "size_kb", "fps"]] > 0).all(axis=None)
+    assert "yolox-nano-se.map50_95" in run(study, "dvc", "metrics", "show")
+    assert "yolox-nano-se.map50_95" in run(study, "dvc", "metrics", "diff", "--all")
+    run(study, "dvc", "plots", "show")
+    assert "yolox-nano-se" in (study / "dvc_plots/index.html").read_text()
 
-    output = repro(study, params)
-    assert stages_run(output) == ["train", "evaluate", "report"]
-    assert "synthetic" not in output
-    page = (study / "reports/report.html").read_text()
-    assert markup not in page
-    assert "&lt;script&gt;" in page
-    assert "rotated" not in page
-    assert {path: path.read_bytes() for path in (tmp_path / "照片").rglob("*.*")} == before
+
+def test_mlflow_has_a_parent_per_model_and_a_child_per_seed_and_trial(study):
+    run(study, "railfast", "record")  # doing it again adds nothing
+    client, runs = mlflow_client(study), mlflow_runs(study)
+    names = {own.info.run_id: own.info.run_name for own in runs}
+    assert len(set(names.values())) == len(runs) == 6
+    search = read_record(study / "data/tuned.json")["yolox-nano"]
+    for own in runs:
+        assert own.info.status == "FINISHED"
+        assert {"test_map50_95", "params", "size_kb", "fps"} <= own.data.metrics.keys()
+        assert float(own.data.params["learning_rate"]) == 0.016 * search["best"]["learning_rate"]
+        assert own.data.params["data_hash"] == own.inputs.dataset_inputs[0].dataset.digest
+        files = [artifact.path for artifact in client.list_artifacts(own.info.run_id)]
+        if parent := own.data.tags.get("mlflow.parentRunId"):
+            assert names[parent] == own.data.tags["model"]
+            assert len(client.get_metric_history(own.info.run_id, "loss")) == 2
+            assert "model.safetensors" in files
+        else:
+            assert files == ["figures"]
+    trials = mlflow_runs(study, "railfast tuning")
+    assert sorted("mlflow.parentRunId" in own.data.tags for own in trials) == [False, True, True]
+
+
+def test_the_report_stands_alone_and_fits_a_phone(study, page, tmp_path):
+    page.set_viewport_size({"width": 375, "height": 700})
+    page.on("dialog", lambda _: pytest.fail("a class name was run as a script"))
+    page.goto(shutil.copy(study / "reports/report.html", tmp_path / "alone.html").as_uri())
+    assert "scored highest on validation" in page.inner_text("#conclusion")
+    assert page.locator("#results tbody tr").count() == 2
+    assert "inconclusive" in page.inner_text("#verdicts")
+    assert MARKUP in page.inner_text("body")
+    assert "synthetic" not in page.inner_text("body")
+    assert page.evaluate("[...document.images].filter(image => image.naturalWidth).length") == 12
+    assert page.evaluate("document.documentElement.scrollWidth") <= 375
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="LaTeX is not installed")
+def test_every_table_compiles(study, tmp_path):
+    tables = [file.read_text() for file in study.glob("reports/tables/*.tex")]
+    assert any("alert(1)" in table for table in tables)
+    opening = r"\documentclass{article}\usepackage{booktabs,graphicx}\begin{document}"
+    write(tmp_path, {"paper.tex": "\n".join([opening, *tables, r"\end{document}"])})
+    assert "Overfull" not in run(tmp_path, "pdflatex", "-interaction=nonstopmode", "paper.tex")
+
+
+def test_the_champion_finds_the_same_through_every_interface(study, sample, monkeypatch):
+    monkeypatch.setenv("DVC_ROOT", str(study))
+    photo = sample.path(sample.photos[0])
+    railfast("predict", CHAMPION, photo, "--conf=0", "--out=found.json")
+    expected = [
+        [r["label"], r["score"], *r["box"]] for r in json.loads(Path("found.json").read_text())
+    ]
+    assert expected
+
+    predictor = load(study / "release")
+    reply = TestClient(create_app(predictor, 1)).post(
+        "/predict?conf=0", files={"file": photo.read_bytes()}
+    )
+    for rows in (predictor.predict(photo, 0), reply.json()["detections"]):
+        assert [[row["label"], row["score"], *row["box"]] for row in rows] == expected
+    model = mlflow.pyfunc.load_model(CHAMPION)
+    table = model.predict(pd.DataFrame({"image": [photo.read_bytes()]}), {"conf": 0.0})
+    assert table.drop(columns="image").values.tolist() == expected
+
+    version = mlflow_client(study).get_model_version_by_alias("railfast", "champion")
+    assert read_record(study / "data/scores.json")["provenance"]["data_hash"] in version.description
+
+
+def test_only_what_changed_is_done_again_even_after_a_move(study, tmp_path):
+    assert stages_run(repro(study)) == []
+    moved = study.rename(study.with_name("renamed"))
+    try:
+        photo = next((study.parent / "照片").rglob("*.jpg"))
+        run(moved, "railfast", "predict", CHAMPION, photo, "--out", tmp_path / "found.csv")
+        edit(moved / "blocks.py", "nn.ReLU()", "nn.SiLU()")
+        output = repro(moved, "train")
+        assert stages_run(output) == ["train"]
+        assert "4 runs, 2 to train" in output
+        assert "yolox-nano-se-seed0-" in run(moved, "railfast", "clean")
+    finally:
+        moved.rename(study)
 
 
 @pytest.mark.parametrize(
@@ -151,8 +186,9 @@ train: {{models: [yolo11n], seeds: 1, size: 64, epochs: 12, learning_rate: 0.01}
         ("data: {source: data/ingested}", "which the pipeline rewrites"),
     ],
 )
-def test_bad_params_stop_the_run_before_any_work(params, message, study):
+def test_bad_params_stop_the_run_before_any_work(params, message, tmp_path):
+    study = new_study(tmp_path / "study", params)
     (study / "data/ingested").mkdir(parents=True)
-    output = repro(study, params, succeeds=False)
+    output = repro(study, succeeds=False)
     assert message in output
     assert stages_run(output) == []

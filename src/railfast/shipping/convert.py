@@ -31,6 +31,24 @@ class _FromBytes(nn.Module):
         return self.model.predict(as_input(image, image.device))
 
 
+def _traced_shape(graph: Any) -> list[int]:
+    return list(graph.original_node.output().type().sizes())
+
+
+def _transpose_matrices(graph: Any, x: Any) -> Any:
+    *batch, rows, columns = range(len(_traced_shape(graph)))
+    return graph.op("Transpose", x, perm_i=[*batch, columns, rows])
+
+
+def _unflatten(graph: Any, x: Any, *_: Any) -> Any:
+    return graph.op("Reshape", x, graph.op("Constant", value_t=torch.tensor(_traced_shape(graph))))
+
+
+# The exporter lacks the first, and its own second loses the rank, which later operations need.
+torch.onnx.register_custom_op_symbolic("aten::mT", _transpose_matrices, OPSET)
+torch.onnx.register_custom_op_symbolic("aten::unflatten", _unflatten, OPSET)
+
+
 def to_onnx(model: Detector, variant: Variant, example: np.ndarray, file: Path) -> None:
     """`example` is one padded photo, (1, size, size, 3)."""
     names: dict[str, Any] = {"input_names": ["image"], "output_names": ["boxes", "scores"]}
@@ -56,10 +74,20 @@ def _save(model: Any, folder: Path) -> None:
     openvino.save_model(model, folder / FILES["openvino"][0], compress_to_fp16=False)
 
 
-def to_openvino(onnx: Path, folder: Path) -> None:
+def _read(onnx: Path, variant: Variant) -> Any:
     import openvino
 
-    _save(openvino.Core().read_model(onnx), folder)
+    try:
+        return openvino.Core().read_model(onnx)
+    except RuntimeError as error:
+        cause = str(error).strip().rpartition("\n")[2].lstrip("- ")
+        raise RailfastError(
+            f"OpenVINO cannot run {variant.name} ({cause}). Export it to onnx instead."
+        ) from error
+
+
+def to_openvino(onnx: Path, variant: Variant, folder: Path) -> None:
+    _save(_read(onnx, variant), folder)
 
 
 def quantisations(
@@ -67,7 +95,6 @@ def quantisations(
 ) -> Iterator[str]:
     """Writes ever more cautious INT8 models into `folder`, yielding what each leaves in floats."""
     import nncf
-    import openvino
 
     nncf.set_log_level(logging.ERROR)
     # Rounding would reorder DHSA's sorts.
@@ -79,12 +106,10 @@ def quantisations(
         "the heads and depthwise layers": ([heads], ["GroupConvolution"]),
     }
     for spared, (patterns, types) in attempts.items():
-        ignored = nncf.IgnoredScope(
-            patterns=[DECODING, *sorting, *patterns], types=types, validate=False
-        )
+        ignored = nncf.Scope(patterns=[DECODING, *sorting, *patterns], types=types, validate=False)
         with redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()):  # its progress bars
             quantised = nncf.quantize(
-                openvino.Core().read_model(onnx),
+                _read(onnx, variant),
                 nncf.Dataset(examples),
                 preset=nncf.QuantizationPreset.MIXED,
                 subset_size=len(examples),

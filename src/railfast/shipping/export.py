@@ -133,7 +133,7 @@ def export(
         if options.int8:
             attempts = convert.quantisations(onnx, variant, examples, folder)
         elif kind == "openvino":
-            convert.to_openvino(onnx, folder)
+            convert.to_openvino(onnx, variant, folder)
 
         def score() -> dict[str, Any]:
             exported = replace(pytorch, network=open_network(folder, kind), batch=1)
