@@ -17,6 +17,7 @@ tune: {trials: 0}
 train: {models: [yolox-nano], seeds: 2, size: 64, epochs: 4, batch: 4}
 evaluate: {conditions: false}
 release: {format: none}
+compute: {threads: 1}
 """
 OUTSIDE = ("DVC_ROOT", "MLFLOW_TRACKING_URI", "PREFECT_API_URL", "PREFECT_HOME")
 AUTHOR = {

@@ -1,4 +1,4 @@
-"""One tiny study of a user's photos and module, through the real DVC, Prefect, Optuna and MLflow."""
+"""A tiny study of a user's photos and module, through the real DVC, Prefect, Optuna and MLflow."""
 
 import json
 import shutil
