@@ -45,7 +45,8 @@ def test_deployments_queue_report_cancel_and_follow_a_schedule(study, background
     (pipeline,) = (own for own in search("deployments") if own["name"] == "pipeline")
     path = f"/deployments/{pipeline['id']}/schedules"
     (schedule,) = api.post(path, json=[{"schedule": {"interval": 20}, "active": True}]).json()
-    wait_until(lambda: search("flow_runs", flow_runs={"state": {"type": {"any_": ["COMPLETED"]}}}))
+    done = {"state": {"type": {"any_": ["COMPLETED"]}}, "deployment_id": {"is_null_": False}}
+    wait_until(lambda: search("flow_runs", flow_runs=done))
     api.delete(f"{path}/{schedule['id']}")
     assert (study / "dvc.lock").read_text() == before
 

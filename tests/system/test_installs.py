@@ -41,8 +41,7 @@ def test_an_installed_railfast_runs_a_study(origin, wheel, yolo_folder, tmp_path
 
 @pytest.mark.parametrize("kind", ["onnx", "openvino"])
 def test_a_device_needs_only_the_exports_requirements(kind, finished, wheel, sample, tmp_path):
-    trained, photos = finished / "data/runs/yolox-nano-seed0", finished / "data/ingested/images"
-    railfast("export", trained, "--format", kind, "--data", photos, "--out=export")
+    railfast("export", finished / "data/runs/yolox-nano-seed0", "--format", kind, "--out=export")
     path = installed(tmp_path, "-r", "export/requirements.txt")
     run(tmp_path, "uv", "pip", "install", "--python", "an environment", "--no-deps", wheel)
     photo = sample.path(sample.photos[0])

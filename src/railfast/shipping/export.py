@@ -88,6 +88,12 @@ def _photos_of(run: Path, source: Path) -> Iterator[list[Dataset]]:
         yield parts
 
 
+def _source_of(run: Path, record: dict[str, Any]) -> Path:
+    """A study's run names its photos from the study folder, which may be anywhere by now."""
+    source = Path(record["data_source"])
+    return next((top / source for top in run.resolve().parents if (top / source).exists()), source)
+
+
 def _first_that_verifies(
     attempts: Iterable[str], score: Callable[[], dict[str, Any]], expected: float, int8: bool
 ) -> dict[str, Any]:
@@ -117,7 +123,7 @@ def export(
     model.fuse()
     out.parent.mkdir(parents=True, exist_ok=True)
     with (
-        _photos_of(run, options.data or Path(record["data_source"])) as (train, val),
+        _photos_of(run, options.data or _source_of(run, record)) as (train, val),
         TemporaryDirectory(dir=out.parent, prefix=".export-") as scratch,
     ):
         val = apply_rules(val, ClassRules(defects=tuple(options.defects)))
