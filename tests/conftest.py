@@ -1,3 +1,4 @@
+import os
 import re
 import shutil
 
@@ -11,6 +12,9 @@ from railfast.training.runs import TrainingData
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
+
+# Test processes share the cores, and a thread that spins while it waits would starve the others.
+os.environ["OMP_WAIT_POLICY"] = "PASSIVE"
 
 
 @pytest.fixture(autouse=True)

@@ -5,13 +5,13 @@ from itertools import product
 import pytest
 import torch
 import torch.nn.functional as F
-from railfast.models.yolox import Focus
 
 from railfast.models.attention.asff import ASFF
 from railfast.models.attention.bra import BRA
 from railfast.models.attention.coordinate import CoordinateAttention
 from railfast.models.attention.dhsa import DHSA
 from railfast.models.attention.ppa import PPA
+from railfast.models.blocks.darknet import Focus
 from railfast.models.blocks.csp import SpatialPyramidPool
 
 SHAPES = pytest.mark.parametrize(("height", "width"), [(8, 8), (9, 15), (14, 5)])

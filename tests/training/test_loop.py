@@ -163,7 +163,7 @@ def test_a_batch_that_does_not_fit_is_taken_in_parts(training_data, tmp_path):
 def test_a_full_disk_leaves_the_last_checkpoint_whole(training_data, tmp_path):
     run, limits = Run("yolox-nano", 0, TINY, training_data), getrlimit(RLIMIT_FSIZE)
     try:
-        with pytest.raises(OSError, match="File too large"):
+        with pytest.raises(RailfastError, match="File too large"):
             train(run, tmp_path, tmp_path, lambda _: setrlimit(RLIMIT_FSIZE, (10**6, limits[1])))
     finally:
         setrlimit(RLIMIT_FSIZE, limits)
