@@ -37,6 +37,11 @@ def test_one_seed_gives_no_verdict_however_large_the_gap():
     )
 
 
+def test_an_interval_ends_where_scores_do():
+    (row,) = judge(PAIR, {"new": table([0.5, 0.9]), "base": table([0.5, 0.5])}, groups=50)
+    assert (row["low"], row["high"], row["detectable"]) == (-1, 1, None)
+
+
 @pytest.mark.parametrize(
     ("new", "photo_noise", "verdict", "remedy"),
     [

@@ -14,6 +14,7 @@ from railfast.evaluation.contrasts import Contrast
 
 TABLE_ERROR_RATE, POWER = 0.05, 0.8
 UNUSUAL_SPREAD = 0.03  # the p-value at which a contrast stops sharing its family's seed variance
+LARGEST_DIFFERENCE = 1.0  # scores are fractions
 MORE_SEEDS, MORE_PHOTOS = (3, 5, 10, 20, 50), (2, 3, 5, 10)
 
 # By model, (seeds, 1 + resamples): the score on the whole test set, then on each resample.
@@ -110,15 +111,16 @@ def judge(
         difference, noise = _measure(contrast, scores, groups)
         reach = noise.half_width(error_rate)
         settled, bounded = abs(difference) > reach > 0, reach < inf
+        detectable = noise.detectable(error_rate)
         rows.append(
             {
                 "model": contrast.name,
                 "against": contrast.against,
                 "difference": difference,
-                "low": difference - reach if bounded else None,
-                "high": difference + reach if bounded else None,
+                "low": max(difference - reach, -LARGEST_DIFFERENCE) if bounded else None,
+                "high": min(difference + reach, LARGEST_DIFFERENCE) if bounded else None,
                 "verdict": ("better" if difference > 0 else "worse") if settled else "inconclusive",
-                "detectable": noise.detectable(error_rate) if bounded else None,
+                "detectable": detectable if detectable < LARGEST_DIFFERENCE else None,
                 "to_settle": _remedy(difference, noise, error_rate) if not settled else "",
             }
         )

@@ -16,18 +16,20 @@ def _on_differences(scores: Scores) -> Iterator[str]:
                 f"{names[row['model']]} is {row['verdict']} than {names[row['against']]}, by "
                 f"{per_cent(abs(row['difference']))} points of {metric} ({interval(row)})."
             )
-    if open_rows and scores["models"][0]["seeds"] == 1:
+    seeds = scores["models"][0]["seeds"]
+    if open_rows and seeds == 1:
         yield "One seed gives no verdict on any difference. Set train.seeds to 3 or more."
     elif open_rows:
         sizes = [row["detectable"] for row in open_rows if row["detectable"]]
         reach = (
             f": this study could detect {per_cent(min(sizes))} points of {metric} at best"
             if sizes
-            else ""
+            else ": this study is too small to detect any"
         )
         yield (
             f"{len(open_rows)} of {len(rows)} differences may be noise{reach}. "
             "That does not show the models to be equal."
+            + " Two seeds rarely settle a difference: set train.seeds to 5." * (seeds == 2)
         )
 
 

@@ -59,7 +59,8 @@ def forest(scores: Scores) -> Axes:
     axes = _axes(label, "", 1 + 0.42 * len(rows), 6)
     names = {row["model"]: labelled(row) for row in scores["models"]}
     for position, row in enumerate(rows):
-        reach = None if row["high"] is None else 100 * (row["high"] - row["difference"])
+        ends = [end for end in (row["low"], row["high"]) if end is not None]
+        reach = [[100 * abs(end - row["difference"])] for end in ends] or None
         colour = VERDICT_COLOURS[row["verdict"]]
         fill = "white" if row["verdict"] == "inconclusive" else colour
         point = 100 * row["difference"], position
