@@ -8,6 +8,7 @@ import sys
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -28,14 +29,19 @@ def _is_listening(host: str, port: int) -> bool:
     return False
 
 
+def _log() -> Path:
+    return workspace.state("logs") / "servers.log"
+
+
 @contextmanager
 def _running(
     command: Sequence[str], environment: Mapping[str, str]
 ) -> Iterator[subprocess.Popen[bytes]]:
-    # In a session of its own, so that Ctrl-C reaches the servers only after their clients.
-    process = subprocess.Popen(
-        command, env=environment, stdout=subprocess.DEVNULL, start_new_session=True
-    )
+    with _log().open("a") as log:
+        # In a session of its own, so that Ctrl-C reaches the servers only after their clients.
+        process = subprocess.Popen(
+            command, env=environment, stdout=log, stderr=log, start_new_session=True
+        )
     try:
         yield process
     finally:
@@ -49,7 +55,7 @@ def _running(
 def _wait_for(process: subprocess.Popen[bytes], name: str, host: str, port: int) -> None:
     while not _is_listening(host, port):
         if process.poll() is not None:
-            raise RailfastError(f"{name} did not start.")
+            raise RailfastError(f"{name} did not start. See {_log()}.")
         time.sleep(0.2)
 
 
@@ -112,7 +118,7 @@ def _serve(host: str, port: int, prefect_port: int, *, deployments: bool) -> Non
         while processes and all(process.poll() is None for process in processes):
             time.sleep(0.5)
         if processes:
-            raise RailfastError("One of the servers has stopped, so the others were stopped too.")
+            raise RailfastError(f"One server has stopped, so the others were stopped. See {_log()}.")
 
 
 def ui(host: str = "127.0.0.1", port: MlflowPort = 5000, prefect_port: int = 4200) -> None:
