@@ -22,6 +22,8 @@ from railfast.errors import RailfastError
 from railfast.reporting.tables import markdown_text
 from railfast.storage import read_record
 
+STOP_SECONDS = 10
+
 
 def _run(command: list[str], **environment: str) -> list[str]:
     """Logs the output, and returns the end of it. Cancelling the flow ends every child process."""
@@ -43,6 +45,10 @@ def _run(command: list[str], **environment: str) -> list[str]:
                 last_lines.append(line)
             process.wait()
         finally:
+            # Asked first, so that the stage's own flow run does not show as running for ever.
+            with suppress(ProcessLookupError, subprocess.TimeoutExpired):
+                os.killpg(process.pid, signal.SIGTERM)
+                process.communicate(timeout=STOP_SECONDS)
             with suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)
     if process.returncode:

@@ -48,6 +48,8 @@ def test_deployments_queue_report_cancel_and_follow_a_schedule(study, background
     done = {"state": {"type": {"any_": ["COMPLETED"]}}, "deployment_id": {"is_null_": False}}
     wait_until(lambda: search("flow_runs", flow_runs=done))
     api.delete(f"{path}/{schedule['id']}")
+    for overdue in search("flow_runs", flow_runs={"state": {"type": {"any_": ["SCHEDULED"]}}}):
+        api.delete(f"/flow_runs/{overdue['id']}")
     assert (study / "dvc.lock").read_text() == before
 
     trigger("first", "study/evaluate", "--param=seeds=3")
@@ -70,6 +72,7 @@ def test_deployments_queue_report_cancel_and_follow_a_schedule(study, background
     prefect("flow-run", "cancel", flow_run("endless")["id"])
     assert ended("endless")["state_type"] == "CANCELLED"
     wait_until(lambda: len(study_processes()) <= idle, 60)
+    assert not search("flow_runs", flow_runs={"state": {"type": {"any_": ["RUNNING"]}}})
 
     server.terminate()
     server.wait(90)

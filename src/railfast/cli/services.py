@@ -118,7 +118,9 @@ def _serve(host: str, port: int, prefect_port: int, *, deployments: bool) -> Non
         while processes and all(process.poll() is None for process in processes):
             time.sleep(0.5)
         if processes:
-            raise RailfastError(f"One server has stopped, so the others were stopped. See {_log()}.")
+            raise RailfastError(
+                f"One server has stopped, so the others were stopped. See {_log()}."
+            )
 
 
 def ui(host: str = "127.0.0.1", port: MlflowPort = 5000, prefect_port: int = 4200) -> None:

@@ -29,7 +29,8 @@ def _on_differences(scores: Scores) -> Iterator[str]:
         yield (
             f"{len(open_rows)} of {len(rows)} differences may be noise{reach}. "
             "That does not show the models to be equal."
-            + " Two seeds rarely settle a difference: set train.seeds to 5." * (seeds == 2)
+            + " Two seeds rarely settle a difference: set train.seeds to 5."
+            * (seeds == 2)
         )
 
 

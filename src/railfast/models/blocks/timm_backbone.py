@@ -26,10 +26,12 @@ logging.getLogger("timm").setLevel(logging.ERROR)
 class TimmBackbone(nn.Module):
     """Images to maps at strides 8, 16 and 32. A map at another stride is resized to fit."""
 
+    net: Any  # timm adds attributes that nn.Module lacks
+
     def __init__(self, name: str) -> None:
         super().__init__()
         self.name, self.foreign = name, name != DEFAULT_BACKBONE
-        self.net: Any = _features_of(name)
+        self.net = _features_of(name)
         config = self.net.pretrained_cfg
         self.normalise = Normalise(config["mean"], config["std"])
         self.fixed_size = config["input_size"][1:] if config.get("fixed_input_size") else None
@@ -40,7 +42,8 @@ class TimmBackbone(nn.Module):
         self.chosen = [min(deepest_first, key=lambda i: abs(strides[i] - s)) for s in STRIDES]
         blocks = getattr(self.net, "blocks", None)
         if isinstance(blocks, nn.Sequential) and _only_widens(blocks[-1]):
-            widths[-1], blocks[-1] = blocks[-1][0].conv.in_channels, nn.Identity()
+            widths[-1] = self.net.blocks[-1][0].conv.in_channels
+            blocks[-1] = nn.Identity()
         self.widths = [widths[index] for index in self.chosen]
         for layer in self.net.modules():
             if type(layer) is nn.Conv2d:
