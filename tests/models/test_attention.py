@@ -11,8 +11,8 @@ from railfast.models.attention.bra import BRA
 from railfast.models.attention.coordinate import CoordinateAttention
 from railfast.models.attention.dhsa import DHSA
 from railfast.models.attention.ppa import PPA
-from railfast.models.blocks.darknet import Focus
 from railfast.models.blocks.csp import SpatialPyramidPool
+from railfast.models.blocks.darknet import Focus
 
 SHAPES = pytest.mark.parametrize(("height", "width"), [(8, 8), (9, 15), (14, 5)])
 
