@@ -8,11 +8,10 @@ from pathlib import Path
 from prefect import flow, get_run_logger, task
 from prefect.cache_policies import NO_CACHE
 from prefect.futures import wait
-from prefect.utilities.annotations import quote
 
 from flows.console import say
 from flows.plan import runs_to_train
-from flows.workers import Place, worker_pool, working_in
+from flows.workers import Job, worker_pool
 from railfast import workspace
 from railfast.config import Params, load_params
 from railfast.errors import RailfastError
@@ -31,19 +30,19 @@ def _folder(run: Run) -> Path:
     return run.folder_in(workspace.state("runs"))
 
 
-@task(cache_policy=NO_CACHE, task_run_name="time {run.model}")
-def time_model(run: Run, place: Place) -> float:
-    with working_in(place):
+@task(cache_policy=NO_CACHE, task_run_name="time {job.run.model}")
+def time_model(job: Job) -> float:
+    with job.on_this_worker() as run:
         return estimate_seconds(run, workspace.state("decoded"))
 
 
-@task(cache_policy=NO_CACHE, task_run_name="{run.name}")
-def train_run(run: Run, place: Place) -> None:
+@task(cache_policy=NO_CACHE, task_run_name="{job.run.name}")
+def train_run(job: Job) -> None:
     def on_epoch(history: loop.History) -> None:
         note_progress(_folder(run), history)
         get_run_logger().info(describe_epoch(history, run.recipe.epochs))
 
-    with working_in(place):
+    with job.on_this_worker() as run:
         loop.train(run, _folder(run), workspace.state("decoded"), on_epoch)
 
 
@@ -60,9 +59,8 @@ def _train_all(runs: Sequence[Run], params: Params) -> list[str]:
             failures.append(f"{name}: {kind}{error}")
             say(f"  {name} failed.")
 
-    with worker_pool(runs, params.compute) as (pool, workers, place):
-        jobs = {run.name: {"run": quote(run), "place": quote(place)} for run in runs}
-        examples = {run.model: jobs[run.name] for run in runs}
+    with worker_pool(runs, params.compute) as (pool, workers, jobs):
+        examples = {run.model: {"job": jobs[run.name]} for run in runs}
         timings, seconds = {m: pool.submit(time_model, job) for m, job in examples.items()}, {}
         for model, timing in timings.items():
             with noting_failure(model):
@@ -75,7 +73,7 @@ def _train_all(runs: Sequence[Run], params: Params) -> list[str]:
         if runs:
             say(f"Estimated time: {progress.time_left()}, {workers} at a time.")
 
-        waiting = {pool.submit(train_run, jobs[run.name]): run for run in runs}
+        waiting = {pool.submit(train_run, {"job": jobs[run.name]}): run for run in runs}
         while waiting:
             for future in wait(list(waiting), POLL_SECONDS).done:
                 run = waiting.pop(future)

@@ -4,24 +4,23 @@ from typing import Any
 
 from prefect import flow, task
 from prefect.cache_policies import NO_CACHE
-from prefect.utilities.annotations import quote
 
 from flows.console import say
 from flows.plan import runs_to_tune
-from flows.workers import Place, worker_pool, working_in
+from flows.workers import Job, worker_pool
 from railfast import workspace
 from railfast.config import load_params
+from railfast.recipe import SearchSpace
 from railfast.storage import read_record, write_record
-from railfast.studies import Study
 from railfast.training import tuning
 from railfast.training.runs import Run
 
 
-@task(cache_policy=NO_CACHE, task_run_name="tune {run.model}")
-def search(run: Run, study: Study, place: Place) -> dict[str, Any]:
-    with working_in(place):
+@task(cache_policy=NO_CACHE, task_run_name="tune {job.run.model}")
+def search(job: Job, space: SearchSpace, trials: int) -> dict[str, Any]:
+    with job.on_this_worker() as run:
         store, cache = workspace.state("optuna"), workspace.state("decoded")
-        return tuning.tune(run, study.space, study.trials, store, cache)
+        return tuning.tune(run, space, trials, store, cache)
 
 
 @flow
@@ -39,9 +38,9 @@ def tune() -> None:
         epochs = tuning.trial_run(runs[0]).recipe.epochs
         names = ", ".join(run.model for run in runs)
         say(f"Tuning {names}: {study.trials} trials of {epochs} epochs.")
-        with worker_pool(runs, params.compute) as (pool, _, place):
-            shared = {"study": quote(study), "place": quote(place)}
-            futures = [pool.submit(search, {"run": quote(run), **shared}) for run in runs]
+        with worker_pool(runs, params.compute) as (pool, _, jobs):
+            shared = {"space": study.space, "trials": study.trials}
+            futures = [pool.submit(search, {"job": jobs[run.name], **shared}) for run in runs]
             for run, future in zip(runs, futures, strict=True):
                 tuned[run.model] = future.result()
                 recipe = run.recipe.tuned(tuned[run.model]["best"])

@@ -7,7 +7,7 @@ import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from prefect.task_runners import ProcessPoolTaskRunner, TaskRunner
 
@@ -23,26 +23,28 @@ from railfast.workspace import study_root
 _ONE_AT_A_TIME = threading.Lock()
 
 
-class Place(NamedTuple):
-    """What a worker needs in order to act as the stage would."""
+class Job:
+    """A run, and what a worker needs in order to treat it as the stage would.
 
-    folder: Path
-    root: Path
-    source: str
-    threads: int | None
+    It is no dataclass or tuple, since Prefect and Dask take those apart in search of futures.
+    """
 
+    def __init__(self, run: Run, threads: int | None) -> None:
+        self.run, self.threads = run, threads
+        self.folder, self.root = Path.cwd(), study_root()
+        self.source = source_digest("models", *TRAINING_SOURCE)
 
-@contextmanager
-def working_in(place: Place) -> Iterator[None]:
-    if not place.folder.is_dir():
-        raise RailfastError(f"A worker cannot see {place.folder}. Share it at that path.")
-    if source_digest("models", *TRAINING_SOURCE) != place.source:
-        raise RailfastError("A worker has another version of railfast. Install this one there.")
-    with _ONE_AT_A_TIME:
-        os.chdir(place.folder)
-        os.environ["DVC_ROOT"] = str(place.root)
-        prepare_process(place.threads)
-        yield
+    @contextmanager
+    def on_this_worker(self) -> Iterator[Run]:
+        if not self.folder.is_dir():
+            raise RailfastError(f"A worker cannot see {self.folder}. Share it at that path.")
+        if source_digest("models", *TRAINING_SOURCE) != self.source:
+            raise RailfastError("A worker has another version of railfast. Install this one there.")
+        with _ONE_AT_A_TIME:
+            os.chdir(self.folder)
+            os.environ["DVC_ROOT"] = str(self.root)
+            prepare_process(self.threads)
+            yield self.run
 
 
 def _start_worker(gpus: Any) -> None:
@@ -80,8 +82,10 @@ def _cluster_runner(address: str) -> tuple[TaskRunner[Any], int]:
 
 
 @contextmanager
-def worker_pool(runs: Sequence[Run], compute: ComputeSettings) -> Iterator[tuple[Any, int, Place]]:
-    """A task runner, how many tasks it runs at a time, and the `place` to give each."""
+def worker_pool(
+    runs: Sequence[Run], compute: ComputeSettings
+) -> Iterator[tuple[Any, int, dict[str, Job]]]:
+    """A task runner, how many tasks it runs at a time, and each run's job by its name."""
     threads = compute.threads
     if compute.scheduler:
         runner, workers = _cluster_runner(compute.scheduler)
@@ -89,8 +93,4 @@ def worker_pool(runs: Sequence[Run], compute: ComputeSettings) -> Iterator[tuple
         workers, threads = share_cores(runs, threads)
         runner = _local_runner(workers)
     with runner as pool:
-        yield (
-            pool,
-            workers,
-            Place(Path.cwd(), study_root(), source_digest("models", *TRAINING_SOURCE), threads),
-        )
+        yield pool, workers, {run.name: Job(run, threads) for run in runs}
