@@ -1,5 +1,6 @@
 import json
 from dataclasses import replace
+from io import StringIO
 
 import pandas as pd
 import pytest
@@ -41,7 +42,8 @@ def test_experiments_run_in_place_and_from_the_queue(study):
     assert stages_run(output) == ["evaluate", "report", "release"]
     run(study, "dvc", "exp", "run", "--name=three", "--queue", "-S", "train.seeds=3")
     assert "3 runs, 1 to train" in run(study, "dvc", "exp", "run", "--run-all")
-    assert {"metric", "three", "3"} <= set(run(study, "dvc", "exp", "show", "--csv").split(","))
+    shown = pd.read_csv(StringIO(run(study, "dvc", "exp", "show", "--csv")), index_col=0)
+    assert shown.loc[["metric", "three"], "train.seeds"].tolist() == [2, 3]
     assert len(mlflow_runs(study)) == 4
 
 

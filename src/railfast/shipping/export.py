@@ -35,7 +35,7 @@ REQUIREMENTS = "requirements.txt"
 RUNTIME = {"onnx": "onnxruntime", "openvino": "openvino"}
 LIGHT_PACKAGES = (
     *("numpy", "opencv-python-headless", "pillow", "joblib", "safetensors", "typer", "tqdm"),
-    "lxml",
+    *("lxml", "pyyaml"),
 )
 
 
