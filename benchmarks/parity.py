@@ -1,6 +1,7 @@
 """Our YOLO11n and YOLOX-Nano against published ones, with equal weights, on real batches.
 
-    uv venv PEER && uv pip install -p PEER ultralytics==8.4.190 safetensors loguru tabulate
+    uv venv PEER && uv pip install -p PEER ultralytics==8.4.190 safetensors
+    uv pip install -p PEER loguru pycocotools tabulate thop tqdm
     uv pip install -p PEER --no-deps pixeltable-yolox==0.4.3
     uv run python benchmarks/parity.py PEER/bin/python DATA
 
