@@ -40,7 +40,6 @@ def prepare_process(threads: int | None = None) -> None:
     """Set this process up to compute on `threads` cores; on all of them by default."""
     torch.set_num_threads(threads or core_count())
     torch.set_flush_denormal(True)
-    torch.backends.cudnn.benchmark = True
     cv2.setNumThreads(1)
     if platform.libc_ver()[0] == "glibc":
         # By default glibc returns each activation to the kernel, and faults it in again next step.

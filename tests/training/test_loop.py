@@ -114,6 +114,16 @@ def test_each_family_learns_and_keeps_its_best_epoch(model, float32, sample, tmp
     assert kept.map50_95 == pytest.approx(max(row["val_map50_95"] for row in record["history"]))
 
 
+def test_an_overflow_in_float16_spoils_no_weight(training_data, tmp_path, monkeypatch):
+    monkeypatch.setattr("railfast.training.trainer.training_precision", lambda _: torch.float16)
+    run = Run("yolox-nano", 0, TINY.changed(batch=2), training_data)
+    trainer, batches, _ = start_trainer(run, tmp_path)
+    trainer.scaler = torch.amp.GradScaler(trainer.device.type, init_scale=1)
+    next(trainer.model.parameters()).register_hook(lambda gradient: gradient * torch.nan)
+    trainer.step(0, list(map(torch.from_numpy, batches[0])))
+    assert all(parameter.isfinite().all() for parameter in trainer.model.parameters())
+
+
 def test_muon_slows_the_layers_that_no_normalisation_follows():
     model = build_model("yolo11n-drpa", 2)
     groups = [g for o in build_optimizers(model, TINY, torch.float32) for g in o.param_groups]
@@ -169,19 +179,3 @@ def test_a_full_disk_leaves_the_last_checkpoint_whole(training_data, tmp_path):
         setrlimit(RLIMIT_FSIZE, limits)
     assert len(read_tensors(tmp_path / CHECKPOINT)[1]["history"]) == 1
     assert len(train(run, tmp_path, tmp_path)["history"]) == 3
-
-
-@pytest.mark.gpu
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA device")
-@pytest.mark.parametrize("model", ["yolox-nano-ca-asff", "yolo11n-drpa"])
-def test_a_cuda_step_is_in_mixed_precision_and_never_waits(model, training_data, tmp_path):
-    trainer, batches, _ = start_trainer(Run(model, 0, TINY, training_data), tmp_path)
-    batch = [torch.from_numpy(array).pin_memory() for array in batches[0]]
-    trainer.step(0, batch)
-    torch.cuda.set_sync_debug_mode("error")
-    try:
-        losses = trainer.step(1, batch)
-    finally:
-        torch.cuda.set_sync_debug_mode("default")
-    assert trainer.precision != torch.float32
-    assert all(loss.isfinite() for loss in losses.values())

@@ -20,12 +20,16 @@ def iou(a: Tensor, b: Tensor) -> Tensor:
     return shared / ((ax2 - ax1) * (ay2 - ay1) + (bx2 - bx1) * (by2 - by1) - shared + EPSILON)
 
 
+def _area(sides: Tensor) -> Tensor:
+    return sides[..., 0] * sides[..., 1]  # the gradient of prod() waits for a GPU
+
+
 def generalised_iou(a: Tensor, b: Tensor) -> Tensor:
     """IoU less the share of the two boxes' hull that neither covers (Rezatofighi et al., 2019)."""
     overlap = iou(a, b)
-    areas = (a[..., 2:] - a[..., :2]).prod(-1) + (b[..., 2:] - b[..., :2]).prod(-1)
+    areas = _area(a[..., 2:] - a[..., :2]) + _area(b[..., 2:] - b[..., :2])
     sides = torch.maximum(a[..., 2:], b[..., 2:]) - torch.minimum(a[..., :2], b[..., :2])
-    return overlap - 1 + areas / (1 + overlap) / (sides.prod(-1) + EPSILON)
+    return overlap - 1 + areas / (1 + overlap) / (_area(sides) + EPSILON)
 
 
 def complete_iou(a: Tensor, b: Tensor) -> Tensor:

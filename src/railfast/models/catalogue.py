@@ -19,6 +19,7 @@ class Family(NamedTuple):
     slots: tuple[str, ...] = ()
     memory: float = 1  # of a training step, against the largest YOLO11n variant's
     fixed_size: int | None = None
+    fixed_step: bool = True  # every training step runs the same operations on the same shapes
 
 
 class Module(NamedTuple):
@@ -69,13 +70,13 @@ FAMILIES = {
     "yolov4-tiny": Family("yolov3:YOLOv4Tiny"),
     "yolov5s": Family("yolov5:YOLOv5s", (), DARKNET_SLOTS, memory=1.5),
     "yolov7-tiny": Family("yolov5:YOLOv7Tiny"),
-    "ssd300": Family("torchvision_models:SSD300", memory=3, fixed_size=SSD_SIZE),
-    "faster-rcnn": Family("torchvision_models:FasterRCNN", memory=5),
+    "ssd300": Family("torchvision_models:SSD300", memory=3, fixed_size=SSD_SIZE, fixed_step=False),
+    "faster-rcnn": Family("torchvision_models:FasterRCNN", memory=5, fixed_step=False),
     "yolox-tiny": Family("yolox:YOLOX", (96,), DARKNET_SLOTS, memory=1.5),
     "yolox-s": Family("yolox:YOLOX", (128,), DARKNET_SLOTS, memory=1.5),
     "yolov10n": Family("yolov10:YOLOv10n"),
-    "ppyoloe-s": Family("ppyoloe:PPYOLOEs", memory=2),
-    "rtdetr": Family("rtdetr:RTDETR", memory=3),
+    "ppyoloe-s": Family("ppyoloe:PPYOLOEs", memory=2, fixed_step=False),
+    "rtdetr": Family("rtdetr:RTDETR", memory=3, fixed_step=False),
     RECOMMENDED: Family("railfast_n:RailfastN", (), (*YOLO11_SLOTS, "backbone")),
 }
 

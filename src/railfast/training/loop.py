@@ -34,6 +34,7 @@ from railfast.models.weights import (
     write_tensors,
 )
 from railfast.storage import read_record, write_record
+from railfast.training.replay import can_replay
 from railfast.training.runs import Run, is_finished
 from railfast.training.trainer import Trainer, prefixed, under
 from railfast.workspace import CHECKPOINT, PHOTOS, RECORD, WEIGHTS
@@ -85,7 +86,9 @@ def start_trainer(run: Run, cache: Path) -> tuple[Trainer, TrainingBatches, dict
         tensors = start_from(source, run.variant, model, classes)
     pretrained = {name for name in tensors.get("loaded", ()) if name.startswith(TIMM_PREFIX)}
     batches = TrainingBatches(run.data.train, run.recipe, run.seed, cache)
-    return Trainer(model, run.recipe, len(batches), pick_device(), pretrained), batches, tensors
+    replay = can_replay(run.variant)
+    trainer = Trainer(model, run.recipe, len(batches), pick_device(), pretrained, replay)
+    return trainer, batches, tensors
 
 
 def load_batches(

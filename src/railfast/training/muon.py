@@ -57,7 +57,7 @@ class Muon(torch.optim.Optimizer):
             self._update(group)
 
     def _update(self, group: dict[str, Any]) -> None:
-        by_shape = defaultdict(list)
+        by_shape, kept = defaultdict(list), 1 - group["lr"] * group["weight_decay"]
         for weight in group["params"]:
             if weight.grad is not None:
                 by_shape[_as_matrix(weight).shape].append(weight)
@@ -69,6 +69,5 @@ class Muon(torch.optim.Optimizer):
                 momentum = self.state[weight]["momentum"].lerp_(weight.grad, 1 - MOMENTUM)
                 update.copy_(_as_matrix(weight.grad.lerp_(momentum, MOMENTUM)))
             length = group["lr"] * ADAM_UPDATE_RMS * max(shape) ** 0.5
-            for weight, update in zip(weights, orthogonalise(updates), strict=True):
-                weight.mul_(1 - group["lr"] * group["weight_decay"])
-                _as_matrix(weight).sub_(update, alpha=length)
+            for weight, move in zip(weights, orthogonalise(updates).float() * length, strict=True):
+                _as_matrix(weight).mul_(kept).sub_(move)

@@ -27,6 +27,7 @@ TRAINING_SOURCE = (
     "training/loop.py",
     "training/muon.py",
     "training/optimizers.py",
+    "training/replay.py",
     "training/trainer.py",
 )
 

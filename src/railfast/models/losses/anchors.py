@@ -83,7 +83,7 @@ def anchor_loss(
     excused: Tensor | None = None,
 ) -> dict[str, Tensor]:
     """Each term is a sum of per-level means. `excused` cells are not taught as background."""
-    levels = (head.strides == head.strides.new_tensor(STRIDES)).float()
+    levels = torch.cat([head.strides == stride for stride in STRIDES], 1).float()
     in_level = levels[positives.cells] * positives.real.unsqueeze(2)
     share = len(boxes) * (in_level / in_level.sum((0, 1)).clamp(min=1)).sum(2)
     box = (1 - overlap(positives.take(boxes), positives.boxes)) * share
@@ -95,7 +95,8 @@ def anchor_loss(
     objectness = head.box[..., 4]
     quality = torch.zeros_like(objectness).scatter(1, positives.cells, positives.quality)
     cells_per_level = PER_CELL * (gains.size / head.strides[:, 0]).square()
-    weight = levels @ levels.new_tensor(LEVEL_BALANCE) / cells_per_level
+    weight = sum(level * gain for level, gain in zip(levels.T, LEVEL_BALANCE, strict=True))
+    weight = weight / cells_per_level
     if excused is not None:
         weight = weight * (~excused | (quality > 0))
     found = F.binary_cross_entropy_with_logits(objectness, quality, weight, reduction="sum")
