@@ -1,4 +1,4 @@
-"""`railfast train yolo11n` against Ultralytics' YOLO11n: same split, size, epochs and cores.
+"""`railfast train yolo11n` against Ultralytics' YOLO11n: same split, size, epochs and device.
 
     uv venv PEER && uv pip install -p PEER ultralytics==8.4.190
     uv run python benchmarks/training.py PEER/bin/python DATA SPLIT.csv --epochs 20
@@ -15,12 +15,15 @@ from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import pandas as pd
 from peers import run_peer
 
 from railfast.data.convert import convert
 from railfast.data.reading import read_dataset
 from railfast.data.split_files import read_split_table
+from railfast.hardware import pick_device
 from railfast.parallel import core_count
+from railfast.storage import read_record
 
 
 def time_peer(options: argparse.Namespace, folder: Path) -> float:
@@ -34,7 +37,8 @@ ultralytics.settings.update(sync=False)
 model = ultralytics.YOLO("yolo11n.yaml")
 model.add_callback("on_train_start", lambda _: torch.set_num_threads({core_count()}))
 model.train(data="data/data.yaml", epochs={options.epochs}, imgsz={options.size}, batch=16,
-            device="cpu", pretrained=False, cache="ram", plots=False)
+            device="{pick_device().type}", pretrained=False, cache="ram", plots=False,
+            project={str(folder)!r})
 """
     started = time.perf_counter()
     run_peer(options.python, ["-c", program], folder)
@@ -58,4 +62,9 @@ if __name__ == "__main__":
         started = time.perf_counter()
         subprocess.run(command, cwd=scratch, check=True, capture_output=True)
         ours = time.perf_counter() - started
+        peer_score = pd.read_csv(next(Path(scratch).rglob("results.csv")))["metrics/mAP50-95(B)"]
+        our_score = read_record(Path(scratch, "ours/run.json"))["best"]["val_map50_95"]
     print(f"Ultralytics {peer:.0f} s, railfast {ours:.0f} s: {peer / ours:.2f} times as fast")
+    print(
+        f"Best validation mAP50:95, each by its own scorer: {peer_score.max():.1%}, {our_score:.1%}"
+    )
