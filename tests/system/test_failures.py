@@ -2,7 +2,8 @@ import os
 import signal
 
 import pytest
-from helpers import free_port, is_listening, wait_until, write
+from distributed import Client
+from helpers import free_port, wait_until, write
 from studies import edit, mlflow_runs, output_of, repro, results, run, start, weights
 
 pytestmark = pytest.mark.slow
@@ -54,16 +55,15 @@ def test_a_cluster_that_loses_a_worker_gives_the_serial_results(untrained, finis
     background(
         untrained, "dask", "scheduler", f"--port={port}", "--dashboard-address=127.0.0.1:0", *quiet
     )
-    workers = [
-        background("/", "dask", "worker", address, "--nthreads=1", "--no-nanny", *quiet)
-        for _ in range(2)
-    ]
-    wait_until(lambda: is_listening(port))
+    # These runs are shorter than a worker's imports, so both must be ready for them to overlap.
+    ready = ("--nthreads=1", "--no-nanny", "--preload=flows.train")
+    workers = [background("/", "dask", "worker", address, *ready, *quiet) for _ in range(2)]
+    with Client(address, timeout=120) as client:
+        client.wait_for_workers(2, timeout=120)
     edit(untrained / "params.yaml", "threads: 1", f"threads: 1, scheduler: '{address}'")
     process = start(untrained, "dvc", "repro")
-    wait_until(
-        lambda: len([*untrained.glob(".railfast/runs/*/checkpoint.*")]) == 2 or process.poll()
-    )
+    checkpoints = ".railfast/runs/*/checkpoint.*"
+    wait_until(lambda: len([*untrained.glob(checkpoints)]) == 2 or process.poll() is not None)
     workers[0].kill()
     assert len([*untrained.glob(".railfast/runs/*/run.json")]) < 2
     assert "2 at a time" in output_of(process)
