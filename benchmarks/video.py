@@ -55,7 +55,8 @@ if __name__ == "__main__":
         for top in range(0, len(strip) - SIDE, step):
             writer.write(cv2.cvtColor(strip[top : top + SIDE], cv2.COLOR_RGB2BGR))
         writer.release()
-        subprocess.run(["railfast", "inspect", model, video, "--out", out], check=True)
+        flags = [f"--defect={state}" for state in STATES[1:]]
+        subprocess.run(["railfast", "inspect", model, video, "--out", out, *flags], check=True)
         with (out / "inspection.csv").open(encoding="utf-8-sig") as file:
             rows = [row for row in csv.DictReader(file) if row["status"] == "defect"]
         listed = []
