@@ -43,7 +43,7 @@ class Augmentation(Settings):
     rain: Probability = 0.02
     low_light: Probability = 0.02
 
-    def stronger(self, factor: float) -> "Augmentation":
+    def stronger(self, factor: float) -> Augmentation:
         """Every change that has a size or a chance, within its limits. Flips stay as they are."""
         fixed = ("flip", "flip_vertical", "min_visible")
         return self.model_copy(
@@ -65,13 +65,13 @@ class Schedule(Settings):
 class Recipe(Schedule):
     augment: Augmentation = Augmentation()
 
-    def changed(self, **changes: Any) -> "Recipe":
+    def changed(self, **changes: Any) -> Recipe:
         """Another optimiser brings its own rate and decay, unless those are changed too."""
         optimizer = changes.get("optimizer", self.optimizer)
         usual = USUAL_RATES.get(optimizer, {}) if optimizer != self.optimizer else {}
         return Recipe(**{**dict(self), **usual, **changes})
 
-    def tuned(self, choices: Mapping[str, Any]) -> "Recipe":
+    def tuned(self, choices: Mapping[str, Any]) -> Recipe:
         """At one point of a `SearchSpace`."""
         factors = dict(choices)
         recipe = self.changed(optimizer=factors.pop("optimizer", self.optimizer))

@@ -143,7 +143,13 @@ def test_ppa(height, width):
 
     x1 = module.chain[0](x)
     x2 = module.chain[1](x1)
-    total = skip + x1 + x2 + module.chain[2](x2) + sum(map(patch_branch, module.patches, (2, 4)))
+    total = (
+        skip
+        + x1
+        + x2
+        + module.chain[2](x2)
+        + sum(map(patch_branch, module.patches, (2, 4), strict=True))
+    )
     total *= module.channel_gate(total.mean((2, 3))[None]).sigmoid()[0, ..., None, None]
     total *= module.spatial_gate(torch.stack([total.mean(1), total.amax(1)], 1)).sigmoid()
     torch.testing.assert_close(module(x), module.finish[1](total).relu())

@@ -1,6 +1,7 @@
 import base64
 import json
 import os
+import sys
 
 import httpx
 import pytest
@@ -21,7 +22,7 @@ def wheel(tmp_path_factory):
 
 def installed(folder, *requirements):
     """The PATH of a clean environment."""
-    run(folder, "uv", "venv", "--no-project", "an environment")
+    run(folder, "uv", "venv", "--no-project", "--python", sys.executable, "an environment")
     install = ("uv", "pip", "install", "--compile-bytecode", "--python", "an environment")
     run(folder, *install, *requirements)
     return os.pathsep.join([str(folder / "an environment/bin"), os.defpath])

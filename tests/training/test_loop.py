@@ -11,7 +11,7 @@ from railfast.models.catalogue import Module
 from railfast.models.registry import build_model
 from railfast.models.weights import load_weights, read_tensors
 from railfast.recipe import Augmentation, Recipe
-from railfast.training.loop import Diverged, start_trainer, train, validate
+from railfast.training.loop import Diverged, load_batches, start_trainer, train, validate
 from railfast.training.muon import orthogonalise
 from railfast.training.optimizers import build_optimizers, rate_factor
 from railfast.training.runs import Run, TrainingData, is_finished
@@ -179,3 +179,14 @@ def test_a_full_disk_leaves_the_last_checkpoint_whole(training_data, tmp_path):
         setrlimit(RLIMIT_FSIZE, limits)
     assert len(read_tensors(tmp_path / CHECKPOINT)[1]["history"]) == 1
     assert len(train(run, tmp_path, tmp_path)["history"]) == 3
+
+
+def test_loader_workers_give_the_batches_that_one_process_would(
+    training_data, tmp_path, monkeypatch
+):
+    _, batches, _ = start_trainer(Run("yolox-nano", 0, TINY, training_data), tmp_path)
+    alone = list(load_batches(batches, 2, torch.device("cpu")))
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 3)
+    shared = list(load_batches(batches, 2, torch.device("meta")))  # any device but the CPU
+    assert len(shared) == len(batches) - 2
+    torch.testing.assert_close(shared, alone, rtol=0, atol=0)

@@ -31,7 +31,7 @@ def synthetic_mark(synthetic: bool) -> str:
     return " (synthetic data)" if synthetic else ""
 
 
-def stop_or_warn(problems: "Problems", source: Path) -> None:
+def stop_or_warn(problems: Problems, source: Path) -> None:
     from railfast.data.problems import digest_of
 
     problems.raise_errors(source)
@@ -50,7 +50,7 @@ def require_suffix(path: Path, suffixes: Iterable[str]) -> None:
 
 
 @contextmanager
-def explaining(settings: "type[BaseModel]") -> Iterator[None]:
+def explaining(settings: type[BaseModel]) -> Iterator[None]:
     """Report options that do not validate as params.yaml's would be."""
     from pydantic import ValidationError
 

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 
 def _scores(
-    dataset: "Dataset", found: list["Detections"], table: Path | None, budget: float | None
+    dataset: Dataset, found: list[Detections], table: Path | None, budget: float | None
 ) -> dict[str, Any]:
     from railfast.data.detections import Found
     from railfast.data.grouping import connected_groups

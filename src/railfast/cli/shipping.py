@@ -48,7 +48,7 @@ def export(
     )
 
 
-def _open(model: str, source: Path) -> tuple["Predictor", "Source"]:
+def _open(model: str, source: Path) -> tuple[Predictor, Source]:
     from railfast.api import load
     from railfast.inference.sources import Source
 
@@ -59,7 +59,7 @@ def _open(model: str, source: Path) -> tuple["Predictor", "Source"]:
     return predictor, frames
 
 
-def _with_progress(results: Iterator["Result"], source: "Source") -> Iterator["Result"]:
+def _with_progress(results: Iterator[Result], source: Source) -> Iterator[Result]:
     from tqdm import tqdm
 
     return iter(
@@ -89,7 +89,7 @@ def predict(
         raise RailfastError(f"--out {out} must be a new file, and needs a video as the source.")
     failures, counts = [], {"detections": 0, "images": 0}
 
-    def readable() -> Iterator["Result"]:
+    def readable() -> Iterator[Result]:
         for result in _with_progress(predictor.results(frames, conf, tile), frames):
             if result.found is None:
                 failures.append(f"{result.frame.place['file']}: {result.frame.problem}")

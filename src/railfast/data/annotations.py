@@ -59,10 +59,10 @@ class Dataset:
         """The index in `classes` of each of the photo's boxes."""
         return np.array([self.classes.index(box.label) for box in photo.boxes], np.int64)
 
-    def with_photos(self, photos: Iterable[Photo]) -> "Dataset":
+    def with_photos(self, photos: Iterable[Photo]) -> Dataset:
         return replace(self, photos=tuple(photos))
 
-    def at(self, indices: Iterable[int]) -> "Dataset":
+    def at(self, indices: Iterable[int]) -> Dataset:
         return self.with_photos(self.photos[index] for index in indices)
 
     def count_boxes(self) -> dict[str, int]:

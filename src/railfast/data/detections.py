@@ -31,24 +31,24 @@ class Found(NamedTuple):
     labels: np.ndarray
 
     @classmethod
-    def of(cls, photos: Iterable[Detections]) -> "Found":
+    def of(cls, photos: Iterable[Detections]) -> Found:
         parts = [cls(np.zeros(len(found.scores), int), *found) for found in photos]
         return cls.joined(parts, [1] * len(parts))
 
     @classmethod
-    def joined(cls, parts: Sequence["Found"], photo_counts: Sequence[int]) -> "Found":
+    def joined(cls, parts: Sequence[Found], photo_counts: Sequence[int]) -> Found:
         firsts = np.cumsum(photo_counts) - photo_counts
         photo, *columns = map(np.concatenate, zip(*parts, strict=True))
         return cls(photo + firsts.repeat([len(part.photo) for part in parts]), *columns)
 
-    def as_classes(self, own: Sequence[str], wanted: Sequence[str]) -> "Found":
+    def as_classes(self, own: Sequence[str], wanted: Sequence[str]) -> Found:
         """With labels that index `wanted`, and without the classes that it lacks."""
         labels = np.array([wanted.index(name) if name in wanted else -1 for name in own])[
             self.labels
         ]
         return self._replace(labels=labels).take(labels >= 0)
 
-    def take(self, rows: np.ndarray) -> "Found":
+    def take(self, rows: np.ndarray) -> Found:
         return Found(*(column[rows] for column in self))
 
 

@@ -79,7 +79,7 @@ def _position(exif: Image.Exif) -> tuple[float, float] | None:
             * sum(float(part) / 60**i for i, part in enumerate(tags[side + 1]))
             for side in (ExifTags.GPS.GPSLatitudeRef, ExifTags.GPS.GPSLongitudeRef)
         )
-    except (KeyError, TypeError, ValueError, ZeroDivisionError):
+    except KeyError, TypeError, ValueError, ZeroDivisionError:
         return None
     # A camera without a fix writes zeros, or 0/0.
     known = abs(latitude) <= 90 and abs(longitude) <= 180 and (latitude or longitude)

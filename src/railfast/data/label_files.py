@@ -64,7 +64,7 @@ class LabelFiles:
             cause = f"it is not valid YAML ({' '.join(str(error).split())})"
         except KeyError as error:
             cause = f"the field {error} is missing. Export it again"
-        except (TypeError, AttributeError, RecursionError):
+        except TypeError, AttributeError, RecursionError:
             cause = "its fields are not laid out as the format requires. Export it again"
         except (ValueError, OSError) as error:
             cause = str(error)

@@ -24,7 +24,7 @@ class Truth(NamedTuple):
     classes: int
 
     @classmethod
-    def of(cls, dataset: Dataset) -> "Truth":
+    def of(cls, dataset: Dataset) -> Truth:
         rows = [
             (index, dataset.classes.index(box.label), *box[1:])
             for index, photo in enumerate(dataset.photos)

@@ -52,7 +52,7 @@ class ScoredSet:
         return self.groups_with(np.array([photo.has_targets for photo in self.dataset.photos]))
 
     @classmethod
-    def joined(cls, parts: Sequence["ScoredSet"]) -> "ScoredSet":
+    def joined(cls, parts: Sequence[ScoredSet]) -> ScoredSet:
         photos = (photo for part in parts for photo in part.dataset.photos)
         return cls(parts[0].dataset.with_photos(photos), [g for p in parts for g in p.groups])
 

@@ -31,7 +31,7 @@ class Noise(NamedTuple):
     seeds: int
     groups: int
 
-    def scaled(self, seeds: int, times_the_photos: int) -> "Noise":
+    def scaled(self, seeds: int, times_the_photos: int) -> Noise:
         luck = min(self.photo_luck, self.training)
         return self._replace(
             training=self.training - luck + luck / times_the_photos,

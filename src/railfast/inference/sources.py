@@ -37,7 +37,7 @@ class Source(NamedTuple):
     rate: float | None = None  # a video's frames per second
 
     @staticmethod
-    def of(given: str | os.PathLike[str] | np.ndarray | IO[bytes]) -> "Source":
+    def of(given: str | os.PathLike[str] | np.ndarray | IO[bytes]) -> Source:
         if isinstance(given, np.ndarray):
             return _array(given)
         if not isinstance(given, str | os.PathLike):

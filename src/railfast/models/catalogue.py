@@ -50,7 +50,7 @@ class Variant(NamedTuple):
         return {"model": self.name, "base": self.base, "modules": modules}
 
     @classmethod
-    def from_record(cls, record: Mapping[str, Any]) -> "Variant":
+    def from_record(cls, record: Mapping[str, Any]) -> Variant:
         modules = {
             label: Module(**{**fields, "slots": tuple(fields["slots"])})
             for label, fields in record["modules"].items()

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Generic, NamedTuple, TypeVar
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -11,8 +11,6 @@ from railfast.models.blocks.fusion import fuse
 from railfast.models.blocks.slot import Slot
 
 STRIDES = (8, 16, 32)
-
-Output = TypeVar("Output")
 
 
 class Targets(NamedTuple):
@@ -78,7 +76,7 @@ class Detector(nn.Module, ABC):
         fuse(self.eval())
 
 
-class DenseDetector(Detector, Generic[Output]):
+class DenseDetector[Output](Detector):
     """A detector whose forward pass needs no labels, and predicts for every cell."""
 
     @abstractmethod

@@ -26,7 +26,7 @@ class ModelDescription(NamedTuple):
     size: int
 
     @classmethod
-    def from_record(cls, record: Mapping[str, Any]) -> "ModelDescription":
+    def from_record(cls, record: Mapping[str, Any]) -> ModelDescription:
         return cls(Variant.from_record(record), tuple(record["classes"]), record["size"])
 
 

@@ -57,7 +57,9 @@ class Table:
     def as_text(self) -> str:
         first, *others = (max(map(len, column)) for column in zip(*self.lines, strict=True))
         return "\n".join(
-            "  ".join([line[0].ljust(first), *map(str.rjust, line[1:], others)]).rstrip()
+            "  ".join(
+                [line[0].ljust(first), *map(str.rjust, line[1:], others, strict=True)]
+            ).rstrip()
             for line in self.lines
         )
 

@@ -5,7 +5,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from copy import deepcopy
-from multiprocessing import current_process
+from multiprocessing import current_process, get_all_start_methods, set_forkserver_preload
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +21,7 @@ from railfast.data.loading import DecodedPhotos, TrainingBatches
 from railfast.errors import RailfastError
 from railfast.evaluation.matching import Truth, match
 from railfast.evaluation.metrics import Scores, mean_average_precision
-from railfast.hardware import describe_hardware, pick_device
+from railfast.hardware import describe_hardware, pick_device, prepare_process
 from railfast.inference.pytorch import predictor_of
 from railfast.models.catalogue import SCRATCH
 from railfast.models.detector import Detector
@@ -91,17 +91,25 @@ def start_trainer(run: Run, cache: Path) -> tuple[Trainer, TrainingBatches, dict
     return trainer, batches, tensors
 
 
+def _start_loader_worker(_: int) -> None:
+    prepare_process(threads=1)
+
+
 def load_batches(
     batches: TrainingBatches, first: int, device: torch.device
 ) -> Iterator[list[Tensor]]:
     # On a CPU the model's threads already take every core.
     alone = device.type == "cpu" or current_process().daemon  # a daemon may have no children
     workers = 0 if alone else min(torch.get_num_threads() - 1, MAX_LOADER_WORKERS)
+    set_forkserver_preload([__name__])  # or each worker would import torch, one after another
     loader: DataLoader[Any] = DataLoader(
         batches,  # type: ignore[arg-type]
         batch_size=None,
         sampler=range(first, len(batches)),
         num_workers=workers,
+        worker_init_fn=_start_loader_worker,
+        # The platform's own way, which a study's worker would otherwise replace with spawning.
+        multiprocessing_context=get_all_start_methods()[0] if workers else None,
         pin_memory=device.type == "cuda",
     )
     return iter(loader)
