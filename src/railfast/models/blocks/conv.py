@@ -13,8 +13,8 @@ leaky_relu = partial(F.leaky_relu, negative_slope=0.1)
 
 class Conv2d(nn.Conv2d):
     def forward(self, x: Tensor) -> Tensor:
-        if self.groups > 1 and self.stride != (1, 1) and x.is_cpu:
-            # oneDNN's strided depthwise backward pass is up to 25 times slower in bfloat16.
+        if self.groups > 1 and (self.stride[0] > 1 or self.kernel_size[0] > 3) and x.is_cpu:
+            # oneDNN's backward pass for these is 2 to 25 times slower in bfloat16.
             with torch.autocast("cpu", enabled=False):
                 return super().forward(x.to(self.weight.dtype)).to(x.dtype)
         return super().forward(x)
