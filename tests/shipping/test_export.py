@@ -40,7 +40,8 @@ def run(sample, tmp_path_factory):
     "name", [pytest.param(n, marks=() if n in EVERY_BLOCK else pytest.mark.slow) for n in VARIANTS]
 )
 def test_both_runtimes_score_a_new_photo_as_pytorch_does(name, sample, tmp_path):
-    photos = np.stack([read_image(sample.path(photo), 128)[0] for photo in sample.photos[:6]])
+    size = 96  # the deepest map is then 3 × 3, which no block's window or grid divides
+    photos = np.stack([read_image(sample.path(photo), size)[0] for photo in sample.photos[:6]])
     model = build_model(name, 3).train()
     with torch.no_grad():  # or untrained BatchNorm would let the photo fade to nothing
         for weight in (p for p in model.parameters() if p.dim() == 4 and not p.any()):
@@ -61,7 +62,7 @@ def test_both_runtimes_score_a_new_photo_as_pytorch_does(name, sample, tmp_path)
         convert.to_openvino(onnx, variant, tmp_path)
         kinds.append("openvino")
 
-    first, second = (predictor_of(model, (), 128).network(photos[[i]])[1].max(1) for i in (0, 1))
+    first, second = (predictor_of(model, (), size).network(photos[[i]])[1].max(1) for i in (0, 1))
     for kind in kinds:
         best = open_network(tmp_path, kind)(photos[[1]])[1].max(1)
         assert np.abs(best - second).max() < 0.2 * np.abs(first - second).max()

@@ -23,7 +23,7 @@ class PatchBranch(nn.Module):
         self.project = nn.Linear(channels, channels)
 
     def forward(self, x: Tensor) -> Tensor:
-        height, width = x.shape[2:]
+        height, width = map(int, x.shape[2:])  # an export needs a constant window
         window = (min(self.patch, height), min(self.patch, width))
         patches = F.avg_pool2d(x, window).permute(0, 2, 3, 1)
         tokens = self.embed(patches.unflatten(-1, (self.patch**2, -1)).mean(-1))
