@@ -34,6 +34,8 @@ PHOTOS, TARGET, CHECK_EVERY = 16, 0.9, 40
 STILL = Augmentation(**dict.fromkeys(Augmentation.model_fields.keys() - {"min_visible"}, 0))
 RECIPE = Recipe(size=96, batch=4, epochs=200, augment=STILL).changed(optimizer="adamw")
 SLOWER = {"ssd300": 2e-4, "faster-rcnn": 3e-4, "rtdetr": 3e-4, "yolov3": 1e-3}  # learning rates
+# In batches of four, YOLOX fits each batch's BatchNorm statistics and fails with their average.
+YOLOX_RECIPE = RECIPE.changed(batch=PHOTOS, epochs=400)
 
 
 def overfit(run: Run, cache: Path) -> tuple[Detector, float, int]:
@@ -79,7 +81,8 @@ if __name__ == "__main__":
     scores = []
     with TemporaryDirectory() as cache:
         for name in options.models:
-            recipe = RECIPE.changed(learning_rate=SLOWER.get(name, RECIPE.learning_rate))
+            recipe = YOLOX_RECIPE if name.startswith("yolox") else RECIPE
+            recipe = recipe.changed(learning_rate=SLOWER.get(name, recipe.learning_rate))
             run = Run(name, 0, recipe, TrainingData((few,), few), weights=SCRATCH)
             started = time.perf_counter()
             model, score, steps = overfit(run, Path(cache))
