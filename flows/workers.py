@@ -93,4 +93,7 @@ def worker_pool(
         workers, threads = share_cores(runs, threads)
         runner = _local_runner(workers)
     with runner as pool:
+        # A worker killed while logging keeps this queue locked, and exit would wait on it for ever.
+        if logs := getattr(pool, "_subprocess_message_queue", None):
+            logs.cancel_join_thread()
         yield pool, workers, {run.name: Job(run, threads) for run in runs}
