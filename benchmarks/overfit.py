@@ -34,8 +34,8 @@ PHOTOS, TARGET, CHECK_EVERY = 16, 0.9, 40
 STILL = Augmentation(**dict.fromkeys(Augmentation.model_fields.keys() - {"min_visible"}, 0))
 RECIPE = Recipe(size=96, batch=4, epochs=200, augment=STILL).changed(optimizer="adamw")
 SLOWER = {"ssd300": 2e-4, "faster-rcnn": 3e-4, "rtdetr": 3e-4, "yolov3": 1e-3}  # learning rates
-# In batches of four, YOLOX fits each batch's BatchNorm statistics and fails with their average.
-YOLOX_RECIPE = RECIPE.changed(batch=PHOTOS, epochs=400)
+# In batches of four, these fit each batch's BatchNorm statistics and fail with their average.
+WHOLE_BATCHES = RECIPE.changed(batch=PHOTOS, epochs=400)
 
 
 def overfit(run: Run, cache: Path) -> tuple[Detector, float, int]:
@@ -81,7 +81,7 @@ if __name__ == "__main__":
     scores = []
     with TemporaryDirectory() as cache:
         for name in options.models:
-            recipe = YOLOX_RECIPE if name.startswith("yolox") else RECIPE
+            recipe = WHOLE_BATCHES if name.startswith(("yolox", "yolov3")) else RECIPE
             recipe = recipe.changed(learning_rate=SLOWER.get(name, recipe.learning_rate))
             run = Run(name, 0, recipe, TrainingData((few,), few), weights=SCRATCH)
             started = time.perf_counter()
