@@ -21,7 +21,7 @@ from railfast.data.loading import DecodedPhotos
 from railfast.data.reading import read_dataset
 from railfast.errors import RailfastError
 from railfast.hardware import prepare_process
-from railfast.inference.exported import FILES, open_network
+from railfast.inference.exported import FILES, networks_in
 from railfast.inference.pytorch import predictor_of
 from railfast.models.catalogue import SCRATCH, VARIANTS
 from railfast.models.detector import Detector
@@ -64,7 +64,7 @@ def export_gaps(model: Detector, run: Run, folder: Path) -> Iterator[str]:
         for kind in FILES:
             if kind == "openvino":
                 convert.to_openvino(onnx, run.variant, folder)
-            exported = replace(pytorch, network=open_network(folder, kind), batch=1)
+            exported = replace(pytorch, network=networks_in(folder, kind)(1), batch=1)
             yield f"{kind} {export.validate(exported, photos, None)['map50_95'] - expected:+.5f}"
     except RailfastError as error:
         yield str(error)

@@ -14,8 +14,8 @@ def core_count() -> int:
 
 
 def map_threads[Item, Result](
-    work: Callable[[Item], Result], items: Iterable[Item]
+    work: Callable[[Item], Result], items: Iterable[Item], ahead: int = 16
 ) -> Iterator[Result]:
-    """An ordered map on one thread per core, holding only a few results at a time."""
+    """An ordered map on one thread per core, holding `ahead` items for each."""
     with ThreadPoolExecutor(core_count()) as pool:
-        yield from pool.map(work, items, buffersize=16 * core_count())
+        yield from pool.map(work, items, buffersize=ahead * core_count())

@@ -12,7 +12,7 @@ from helpers import railfast
 from railfast import load
 from railfast.data.images import read_image
 from railfast.errors import RailfastError
-from railfast.inference.exported import open_network
+from railfast.inference.exported import networks_in
 from railfast.inference.pytorch import predictor_of
 from railfast.models.catalogue import VARIANTS, find_variant
 from railfast.models.registry import build_model
@@ -64,7 +64,7 @@ def test_both_runtimes_score_a_new_photo_as_pytorch_does(name, sample, tmp_path)
 
     first, second = (predictor_of(model, (), size).network(photos[[i]])[1].max(1) for i in (0, 1))
     for kind in kinds:
-        best = open_network(tmp_path, kind)(photos[[1]])[1].max(1)
+        best = networks_in(tmp_path, kind)(1)(photos[[1]])[1].max(1)
         assert np.abs(best - second).max() < 0.2 * np.abs(first - second).max()
 
 

@@ -1,8 +1,8 @@
 """The one path from photos to detections, for validation, testing and prediction alike."""
 
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
-from itertools import islice
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import batched, chain
 from os import PathLike
 from typing import IO, Any, NamedTuple
 
@@ -18,6 +18,9 @@ from railfast.inference.postprocess import (
 )
 from railfast.inference.sources import Frame, Source
 from railfast.inference.tiling import merge_tiles, tile_windows
+from railfast.parallel import core_count, map_threads
+
+MANY_FRAMES = 64  # enough to repay compiling the network again, for one frame on each core
 
 # RGB bytes (batch, size, size, 3) to boxes (batch, A, 4) and scores (batch, A, classes).
 Network = Callable[[np.ndarray], Iterable[np.ndarray]]
@@ -39,12 +42,12 @@ class Predictor:
     defects: tuple[str, ...] = ()
     alarm_threshold: float | None = None
     synthetic: bool = False  # whether it learnt from drawn scenes
+    network_for: Callable[[int], Network] | None = None  # so many threads, which call it at once
 
     def detect(
         self, photos: Iterable[Resized], confidence: float = SCORING_CONFIDENCE
     ) -> Iterator[Detections]:
-        remaining = iter(photos)
-        while batch := list(islice(remaining, self.batch)):
+        for batch in batched(photos, self.batch, strict=False):
             dense = self.network(np.stack([pad_to_square(photo.pixels) for photo in batch]))
             for photo, boxes, scores in zip(batch, *dense, strict=True):
                 height, width = photo.pixels.shape[:2]
@@ -66,14 +69,24 @@ class Predictor:
         """One for each frame, in order, holding only a few at a time."""
         confidence = self.threshold if confidence is None else confidence
         frames = source.frames(None if tile else self.size)
-        while batch := list(islice(frames, 1 if tile or source.rate else self.batch)):
-            photos = [frame.photo for frame in batch if frame.photo]
-            found = (
-                (self.detect_tiled(photo.pixels, confidence, tile) for photo in photos)
-                if tile
-                else self.detect(photos, confidence)
-            )
-            yield from (Result(frame, next(found) if frame.photo else None) for frame in batch)
+        batches = batched(frames, 1 if tile or source.rate else self.batch, strict=False)
+        if self.network_for and source.length >= MANY_FRAMES and not tile:
+            shared = replace(self, network=self.network_for(core_count()))
+            done = map_threads(lambda b: shared._results_of(b, confidence, tile), batches, ahead=2)
+        else:
+            done = (self._results_of(batch, confidence, tile) for batch in batches)
+        return chain.from_iterable(done)
+
+    def _results_of(
+        self, frames: Sequence[Frame], confidence: float, tile: int | None
+    ) -> list[Result]:
+        photos = [frame.photo for frame in frames if frame.photo]
+        found = (
+            (self.detect_tiled(photo.pixels, confidence, tile) for photo in photos)
+            if tile
+            else self.detect(photos, confidence)
+        )
+        return [Result(frame, next(found) if frame.photo else None) for frame in frames]
 
     def rows(self, result: Result) -> list[dict[str, Any]]:
         """The form in which detections are exchanged."""

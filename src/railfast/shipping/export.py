@@ -19,7 +19,7 @@ from railfast.evaluation.matching import match
 from railfast.evaluation.metrics import mean_average_precision
 from railfast.evaluation.resampling import ScoredSet
 from railfast.evaluation.summary import choose_thresholds
-from railfast.inference.exported import FILES, MANIFEST, open_network
+from railfast.inference.exported import FILES, MANIFEST, networks_in
 from railfast.inference.postprocess import NMS_IOU
 from railfast.inference.predictor import Predictor
 from railfast.inference.pytorch import predictor_of
@@ -142,7 +142,7 @@ def export(
             convert.to_openvino(onnx, variant, folder)
 
         def score() -> dict[str, Any]:
-            exported = replace(pytorch, network=open_network(folder, kind), batch=1)
+            exported = replace(pytorch, network=networks_in(folder, kind)(1), batch=1)
             return validate(exported, val, options.budget)
 
         scores = _first_that_verifies(attempts, score, expected, options.int8)

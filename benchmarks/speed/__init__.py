@@ -1,0 +1,1 @@
+"""railfast against its peers, in turn, on the same data, size and cores."""
