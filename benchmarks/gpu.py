@@ -20,8 +20,8 @@ from tempfile import TemporaryDirectory
 import torch
 from torch import Tensor
 
-from railfast.data.loading import DecodedPhotos
-from railfast.data.reading import read_dataset
+from railfast.data.augmenting.loading import DecodedPhotos
+from railfast.data.ingest.reading import read_dataset
 from railfast.hardware import describe_hardware, pick_device, prepare_process
 from railfast.models.catalogue import SCRATCH
 from railfast.models.detector import Targets, as_input

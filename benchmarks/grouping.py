@@ -17,10 +17,10 @@ from tempfile import TemporaryDirectory
 import numpy as np
 from PIL import Image, ImageEnhance, ImageOps
 
-from railfast.data.grouping import connected_groups
-from railfast.data.kinship import Grouping, find_links
+from railfast.data.ingest.survey import survey
 from railfast.data.sample.scene import draw_scene
-from railfast.data.survey import survey
+from railfast.data.splitting.grouping import connected_groups
+from railfast.data.splitting.kinship import Grouping, find_links
 
 Edit = Callable[[Image.Image, np.random.Generator], Image.Image]
 

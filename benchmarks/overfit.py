@@ -16,9 +16,9 @@ from tempfile import TemporaryDirectory
 
 import torch
 
+from railfast.data.augmenting.loading import DecodedPhotos
 from railfast.data.images import pad_to_square
-from railfast.data.loading import DecodedPhotos
-from railfast.data.reading import read_dataset
+from railfast.data.ingest.reading import read_dataset
 from railfast.errors import RailfastError
 from railfast.hardware import prepare_process
 from railfast.inference.exported import FILES, networks_in

@@ -19,8 +19,8 @@ import torch
 from peers import run_peer
 from safetensors.torch import load_file, save_file
 
-from railfast.data.loading import TrainingBatches
-from railfast.data.reading import read_dataset
+from railfast.data.augmenting.loading import TrainingBatches
+from railfast.data.ingest.reading import read_dataset
 from railfast.models.catalogue import find_variant
 from railfast.models.detector import Targets, as_input
 from railfast.models.registry import build_model

@@ -4,7 +4,7 @@ import sys
 from contextlib import nullcontext
 from importlib import import_module
 
-from flows.server import shared_server
+from flows.support.server import shared_server
 from railfast.errors import exiting_on_mistakes
 
 if __name__ == "__main__":

@@ -2,14 +2,14 @@
 
 from prefect import flow
 
-from flows.console import say
+from flows.support.console import say
 from railfast import workspace
 from railfast.config import load_params
 from railfast.data.annotations import load_dataset, save_dataset
-from railfast.data.expansion import expand, write_preview
-from railfast.data.folds import ever_trained_on
-from railfast.data.loading import TrainingBatches
-from railfast.data.split_files import load_split
+from railfast.data.augmenting.expansion import expand, write_preview
+from railfast.data.augmenting.loading import TrainingBatches
+from railfast.data.splitting.folds import ever_trained_on
+from railfast.data.splitting.split_files import load_split
 
 LEAKY_COPIES = 2  # paper 1 grew its set about threefold
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from railfast import workspace
 from railfast.config import DRAWN_SAMPLE, Params, load_params
-from railfast.data.source import list_files, require_source
+from railfast.data.ingest.source import list_files, require_source
 from railfast.errors import RailfastError
 from railfast.models.catalogue import find_variant
 from railfast.storage import digest, file_digest, read_record, source_digest, write_record
@@ -18,7 +18,7 @@ from railfast.tracking.store import follow_move
 READING = ("data", "parallel.py", "storage.py")
 SCORING = (*READING, "evaluation", "inference")
 TRAINING = (*SCORING, "models", "training", "hardware.py", "config.py", "recipe.py")
-SHARED_FLOW_CODE = ("inputs", "plan")
+SHARED_FLOW_CODE = ("support/inputs", "support/plan")
 
 
 def _files(key: str, path: Path) -> dict[str, Path]:
@@ -95,7 +95,7 @@ def check() -> None:
         "release": (params.release.model_dump(), ("shipping", "inference", "reporting/card.py")),
     }
     for stage, (settings, code) in inputs.items():
-        flows = (Path(__file__).with_name(f"{name}.py") for name in (stage, *SHARED_FLOW_CODE))
+        flows = (Path(__file__).parent / f"{name}.py" for name in (stage, *SHARED_FLOW_CODE))
         texts = [flow.read_text(encoding="utf-8") for flow in flows]
         stamp = {"settings": settings, "code": digest([texts, source_digest(*code)])}
         write_record(workspace.STAMPS / f"{stage}.json", stamp)

@@ -15,7 +15,7 @@ from prefect import flow, get_run_logger
 from prefect.artifacts import create_markdown_artifact
 from pydantic import Field
 
-from flows.artifacts import publish_results
+from flows.support.artifacts import publish_results
 from railfast import workspace
 from railfast.config import OVERRIDES
 from railfast.errors import RailfastError

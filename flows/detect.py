@@ -10,17 +10,17 @@ from prefect import flow, task
 from prefect.cache_policies import NO_CACHE
 from prefect.utilities.annotations import quote
 
-from flows.console import say
-from flows.inputs import load_arrangements, load_leaky_arrangement, load_runs, views_of
+from flows.support.console import say
+from flows.support.inputs import load_arrangements, load_leaky_arrangement, load_runs, views_of
 from railfast import workspace
 from railfast.api import declared_modules
 from railfast.config import Params, load_params
 from railfast.data.annotations import Dataset, dataset_record, load_dataset
-from railfast.data.conditions import WORSENED, worsened
+from railfast.data.augmenting.conditions import WORSENED, worsened
+from railfast.data.augmenting.loading import DecodedPhotos
 from railfast.data.detections import Found, save_found
-from railfast.data.external import read_external
-from railfast.data.loading import DecodedPhotos
-from railfast.data.source import opened_source
+from railfast.data.ingest.external import read_external
+from railfast.data.ingest.source import opened_source
 from railfast.evaluation.resampling import ScoredSet
 from railfast.evaluation.speed import frames_of, measure_speed
 from railfast.hardware import describe_hardware, pick_device, prepare_process
@@ -30,7 +30,7 @@ from railfast.models.registry import count_gflops
 from railfast.models.weights import load_weights
 from railfast.storage import digest, file_digest, source_digest, write_record
 
-DETECTING_SOURCE = ("inference", "data/conditions.py", "data/detections.py")
+DETECTING_SOURCE = ("inference", "data/augmenting/conditions.py", "data/detections.py")
 
 
 @task(cache_policy=NO_CACHE, task_run_name="detect {name}")

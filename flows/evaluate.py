@@ -8,13 +8,13 @@ from typing import Any
 
 from prefect import flow
 
-from flows.console import say
-from flows.inputs import load_arrangements, load_leaky_arrangement, load_runs, views_of
+from flows.support.console import say
+from flows.support.inputs import load_arrangements, load_leaky_arrangement, load_runs, views_of
 from railfast import workspace
 from railfast.config import Params, load_params
 from railfast.data.annotations import dataset_from, load_dataset
-from railfast.data.folds import advice_on_size
-from railfast.data.split_files import load_split
+from railfast.data.splitting.folds import advice_on_size
+from railfast.data.splitting.split_files import load_split
 from railfast.evaluation.alarms import resolved_budget
 from railfast.evaluation.metrics import Scores
 from railfast.evaluation.resampling import RESAMPLES, ScoredSet

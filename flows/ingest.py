@@ -5,19 +5,19 @@ from pathlib import Path
 
 from prefect import flow
 
-from flows.console import say
+from flows.support.console import say
 from railfast import workspace
 from railfast.config import DRAWN_SAMPLE, load_params
 from railfast.data.annotations import save_dataset
-from railfast.data.audit import audit, describe_audit
-from railfast.data.classes import apply_rules
-from railfast.data.convert import copy_photos
-from railfast.data.kinship import Grouping, find_links
-from railfast.data.problems import Problems
+from railfast.data.ingest.audit import audit, describe_audit
+from railfast.data.ingest.classes import apply_rules
+from railfast.data.ingest.convert import copy_photos
+from railfast.data.ingest.problems import Problems
+from railfast.data.ingest.source import opened_source
+from railfast.data.ingest.survey import survey
 from railfast.data.sample.scene import draw_sample
 from railfast.data.sheet import write_contact_sheet
-from railfast.data.source import opened_source
-from railfast.data.survey import survey
+from railfast.data.splitting.kinship import Grouping, find_links
 from railfast.storage import write_record
 
 

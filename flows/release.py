@@ -6,8 +6,8 @@ from pathlib import Path
 
 from prefect import flow
 
-from flows.console import say
-from flows.inputs import load_arrangements, load_runs
+from flows.support.console import say
+from flows.support.inputs import load_arrangements, load_runs
 from railfast import workspace
 from railfast.config import load_params
 from railfast.hardware import prepare_process

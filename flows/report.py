@@ -2,9 +2,9 @@
 
 from prefect import flow
 
-from flows.artifacts import publish_results
-from flows.console import say
-from flows.inputs import load_runs
+from flows.support.artifacts import publish_results
+from flows.support.console import say
+from flows.support.inputs import load_runs
 from railfast import workspace
 from railfast.data.annotations import load_dataset
 from railfast.reporting.page import write_report

@@ -4,14 +4,14 @@ from pathlib import Path
 
 from prefect import flow
 
-from flows.console import say
+from flows.support.console import say
 from railfast import workspace
 from railfast.config import load_params
 from railfast.data.annotations import load_dataset
-from railfast.data.folds import with_folds
-from railfast.data.kinship import find_links
-from railfast.data.split import describe, keep_split, make_split, require_boxes
-from railfast.data.split_files import (
+from railfast.data.splitting.folds import with_folds
+from railfast.data.splitting.kinship import find_links
+from railfast.data.splitting.split import describe, keep_split, make_split, require_boxes
+from railfast.data.splitting.split_files import (
     earlier_in_record,
     read_split_table,
     save_split,

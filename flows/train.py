@@ -9,9 +9,9 @@ from prefect import flow, get_run_logger, task
 from prefect.cache_policies import NO_CACHE
 from prefect.futures import wait
 
-from flows.console import say
-from flows.plan import runs_to_train
-from flows.workers import Job, worker_pool
+from flows.support.console import say
+from flows.support.plan import runs_to_train
+from flows.support.workers import Job, worker_pool
 from railfast import workspace
 from railfast.config import Params, load_params
 from railfast.errors import RailfastError

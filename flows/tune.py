@@ -5,9 +5,9 @@ from typing import Any
 from prefect import flow, task
 from prefect.cache_policies import NO_CACHE
 
-from flows.console import say
-from flows.plan import runs_to_tune
-from flows.workers import Job, worker_pool
+from flows.support.console import say
+from flows.support.plan import runs_to_tune
+from flows.support.workers import Job, worker_pool
 from railfast import workspace
 from railfast.config import load_params
 from railfast.recipe import SearchSpace

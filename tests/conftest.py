@@ -6,7 +6,7 @@ import pytest
 from hypothesis import settings
 from playwright.sync_api import sync_playwright
 
-from railfast.data.convert import convert
+from railfast.data.ingest.convert import convert
 from railfast.data.sample.scene import draw_sample
 from railfast.training.runs import TrainingData
 

@@ -26,7 +26,7 @@ from studies import (
 )
 
 from railfast import load
-from railfast.data.convert import convert
+from railfast.data.ingest.convert import convert
 from railfast.inference.server import create_app
 from railfast.storage import read_record
 

@@ -3,7 +3,7 @@ import sys
 from pathlib import Path
 
 DIES_WHILE_LOGGING = """
-from flows import workers
+from flows.support import workers
 from railfast.config import ComputeSettings
 
 workers.share_cores = lambda *_: (1, 1)

@@ -9,7 +9,7 @@ from threading import Thread
 import psutil
 
 from railfast.cli.training import prepare_data
-from railfast.data.loading import TrainingBatches
+from railfast.data.augmenting.loading import TrainingBatches
 from railfast.hardware import prepare_process
 from railfast.recipe import Recipe
 

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from benchmarks.speed.bench import Bench, Row, Timing, times
 from benchmarks.speed.photos import SMALL, TWELVE_MEGAPIXELS, drawn_photos
-from railfast.data.convert import convert
-from railfast.data.reading import read_dataset
-from railfast.data.split_files import read_split_table
+from railfast.data.ingest.convert import convert
+from railfast.data.ingest.reading import read_dataset
+from railfast.data.splitting.split_files import read_split_table
 from railfast.hardware import pick_device
 from railfast.storage import read_record
 

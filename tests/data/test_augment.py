@@ -4,9 +4,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.utils.data import DataLoader
 
-from railfast.data.augment import HIDDEN, Augmenter, Example
-from railfast.data.expansion import expand
-from railfast.data.loading import TrainingBatches
+from railfast.data.augmenting.augment import HIDDEN, Augmenter, Example
+from railfast.data.augmenting.expansion import expand
+from railfast.data.augmenting.loading import TrainingBatches
 from railfast.recipe import Augmentation, Recipe
 
 APPEARANCE = ("colour", "brightness", "contrast", "noise", "motion_blur", "rain", "low_light")

@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 from pycocotools.coco import COCO
 
 from railfast.data.annotations import Box, Dataset, Photo
-from railfast.data.convert import convert
 from railfast.data.formats import yolo
-from railfast.data.problems import Problems
-from railfast.data.reading import read_dataset
+from railfast.data.ingest.convert import convert
+from railfast.data.ingest.problems import Problems
+from railfast.data.ingest.reading import read_dataset
 from railfast.storage import file_digest
 
 CLASSES = ("no", "<clip> & 扣件", "01")

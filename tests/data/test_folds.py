@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 from helpers import paper_dataset
 
-from railfast.data.classes import ClassRules
-from railfast.data.conditions import CONDITIONS, STRENGTHS, worsened
-from railfast.data.external import read_external
-from railfast.data.folds import advice_on_size, arrangements, ever_trained_on, with_folds
+from railfast.data.augmenting.conditions import CONDITIONS, STRENGTHS, worsened
 from railfast.data.images import read_image
-from railfast.data.kinship import Grouping, find_links
-from railfast.data.split import make_split
+from railfast.data.ingest.classes import ClassRules
+from railfast.data.ingest.external import read_external
+from railfast.data.splitting.folds import advice_on_size, arrangements, ever_trained_on, with_folds
+from railfast.data.splitting.kinship import Grouping, find_links
+from railfast.data.splitting.split import make_split
 from railfast.errors import RailfastError
 
 

@@ -7,11 +7,12 @@ import pytest
 from helpers import REAL_DATA, kinds, needs_real_data, voc_xml, write
 from PIL import Image, ImageOps
 
-from railfast.data import images, source
+from railfast.data import images
 from railfast.data.annotations import Box, save_dataset
-from railfast.data.classes import ClassRules, apply_rules
-from railfast.data.reading import read_dataset
-from railfast.data.source import opened_source
+from railfast.data.ingest import source
+from railfast.data.ingest.classes import ClassRules, apply_rules
+from railfast.data.ingest.reading import read_dataset
+from railfast.data.ingest.source import opened_source
 from railfast.errors import RailfastError
 
 PHOTO, ROW, CLIP = (100, 80), "0 0.3 0.5 0.4 0.5\n", ("clip", 10, 20, 50, 60)

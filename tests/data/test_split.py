@@ -1,5 +1,6 @@
 import csv
 from collections import Counter, defaultdict
+from contextlib import closing
 from dataclasses import replace
 from itertools import product
 
@@ -10,14 +11,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image, ImageEnhance, ImageOps
 
-from railfast.data.audit import audit
-from railfast.data.grouping import connected_groups
-from railfast.data.kinship import SAME_PIXELS, Grouping, Link, find_links
-from railfast.data.similarity import signature, similar_pairs
-from railfast.data.split import SPLITS, keep_split, make_split
-from railfast.data.split_files import read_split_table, write_split_table
-from railfast.data.stratify import stratify
-from railfast.data.survey import survey
+from railfast.data.ingest.audit import audit
+from railfast.data.ingest.survey import survey
+from railfast.data.splitting.grouping import connected_groups
+from railfast.data.splitting.kinship import SAME_PIXELS, Grouping, Link, find_links
+from railfast.data.splitting.similarity import Signatures
+from railfast.data.splitting.split import SPLITS, keep_split, make_split
+from railfast.data.splitting.split_files import read_split_table, write_split_table
+from railfast.data.splitting.stratify import stratify
 from railfast.errors import RailfastError
 
 seeds = st.integers(0, 10_000)
@@ -80,8 +81,11 @@ def test_edited_copies_join_their_source_and_similar_scenes_do_not(sample):
     ]
     scenes = [Image.open(sample.path(photo)) for photo in sample.photos]
     copies = [edit(scene) for edit, scene in zip(edits, scenes, strict=False)]
-    signatures = [signature(np.asarray(ImageOps.contain(i, (288, 288)))) for i in scenes + copies]
-    assert similar_pairs(signatures) == [(i, len(scenes) + i) for i in range(len(edits))]
+    names = [str(number) for number in range(len(scenes + copies))]
+    with closing(Signatures()) as signatures:
+        for name, image in zip(names, scenes + copies, strict=True):
+            signatures.add(name, np.asarray(ImageOps.contain(image, (288, 288))))
+        assert signatures.similar_pairs(names) == [(i, len(scenes) + i) for i in range(len(edits))]
 
 
 @given(seeds)

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from painted import BROKEN, CLASSES, NORMAL, PREDICTOR, SIDE, track, write_video
 from PIL import ExifTags, Image
 
-from railfast.data.reading import read_dataset
+from railfast.data.ingest.reading import read_dataset
 from railfast.errors import RailfastError
 
 

@@ -7,7 +7,7 @@ import pytest
 from helpers import railfast
 from studies import SMALL, commit, edit, mlflow_runs, repro, results, run, stages_run, weights
 
-from railfast.data.convert import convert
+from railfast.data.ingest.convert import convert
 from railfast.data.sample.scene import draw_sample
 from railfast.errors import RailfastError
 

@@ -5,7 +5,7 @@ from resource import RLIMIT_FSIZE, getrlimit, setrlimit
 import pytest
 import torch
 
-from railfast.data.loading import DecodedPhotos
+from railfast.data.augmenting.loading import DecodedPhotos
 from railfast.errors import RailfastError
 from railfast.models.catalogue import Module
 from railfast.models.registry import build_model

@@ -24,11 +24,11 @@ def audit(
     everything: Annotated[bool, typer.Option("--all", help="List every warning.")] = False,
 ) -> None:
     """Say what is in a dataset and what is wrong with it."""
-    from railfast.data.audit import audit, describe_audit
-    from railfast.data.kinship import Grouping, find_links
+    from railfast.data.ingest.audit import audit, describe_audit
+    from railfast.data.ingest.source import opened_source, require_outside
+    from railfast.data.ingest.survey import survey
     from railfast.data.sheet import write_contact_sheet
-    from railfast.data.source import opened_source, require_outside
-    from railfast.data.survey import survey
+    from railfast.data.splitting.kinship import Grouping, find_links
 
     if sheet:
         require_suffix(sheet, (".jpg", ".jpeg"))
@@ -48,9 +48,9 @@ def convert(
     out: Annotated[Path, typer.Option(help="A new or empty folder.")],
 ) -> None:
     """Copy a dataset, with its labels in another format."""
-    from railfast.data.convert import convert
-    from railfast.data.reading import read_dataset
-    from railfast.data.source import opened_source, require_outside
+    from railfast.data.ingest.convert import convert
+    from railfast.data.ingest.reading import read_dataset
+    from railfast.data.ingest.source import opened_source, require_outside
 
     require_outside(out, path)
     require_new_folder(out)
@@ -77,11 +77,11 @@ def split(
     seed: Annotated[int, typer.Option(min=0)] = 0,
 ) -> None:
     """Split a dataset 8:1:1, keeping copies and bursts together."""
-    from railfast.data.kinship import Grouping, find_links
-    from railfast.data.source import opened_source
-    from railfast.data.split import describe, keep_split, make_split
-    from railfast.data.split_files import earlier_in_table, write_split_table
-    from railfast.data.survey import survey
+    from railfast.data.ingest.source import opened_source
+    from railfast.data.ingest.survey import survey
+    from railfast.data.splitting.kinship import Grouping, find_links
+    from railfast.data.splitting.split import describe, keep_split, make_split
+    from railfast.data.splitting.split_files import earlier_in_table, write_split_table
 
     require_suffix(out, (".csv",))
     with explaining(Grouping):

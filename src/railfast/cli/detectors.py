@@ -49,7 +49,7 @@ def train(
 ) -> None:
     """Train one model, and keep its best epoch on validation."""
     from railfast.api import declared_modules
-    from railfast.data.source import opened_source
+    from railfast.data.ingest.source import opened_source
     from railfast.models.catalogue import SCRATCH, VARIANTS, find_variant
     from railfast.recipe import Recipe, epochs_for_pretrained
 

@@ -12,7 +12,7 @@ from railfast.errors import RailfastError
 if TYPE_CHECKING:
     from pydantic import BaseModel
 
-    from railfast.data.problems import Problems
+    from railfast.data.ingest.problems import Problems
 
 DATASET_HELP = "A folder or zip of photos with YOLO, VOC, COCO or LabelMe labels."
 DatasetPath = Annotated[Path, typer.Argument(help=DATASET_HELP)]
@@ -32,7 +32,7 @@ def synthetic_mark(synthetic: bool) -> str:
 
 
 def stop_or_warn(problems: Problems, source: Path) -> None:
-    from railfast.data.problems import digest_of
+    from railfast.data.ingest.problems import digest_of
 
     problems.raise_errors(source)
     if problems:
@@ -54,7 +54,7 @@ def explaining(settings: type[BaseModel]) -> Iterator[None]:
     """Report options that do not validate as params.yaml's would be."""
     from pydantic import ValidationError
 
-    from railfast.config import explain
+    from railfast.explaining import explain
 
     try:
         yield

@@ -27,9 +27,9 @@ def _scores(
     dataset: Dataset, found: list[Detections], table: Path | None, budget: float | None
 ) -> dict[str, Any]:
     from railfast.data.detections import Found
-    from railfast.data.grouping import connected_groups
-    from railfast.data.kinship import Grouping, find_links
-    from railfast.data.split_files import read_split_table
+    from railfast.data.splitting.grouping import connected_groups
+    from railfast.data.splitting.kinship import Grouping, find_links
+    from railfast.data.splitting.split_files import read_split_table
     from railfast.evaluation import summary
     from railfast.evaluation.alarms import resolved_budget, summarise_alarms
     from railfast.evaluation.matching import match
@@ -110,10 +110,10 @@ def score(
     as_json: AsJson = False,
 ) -> None:
     """Score detections on a dataset, or on the test part of --split."""
-    from railfast.data.classes import ClassRules, apply_rules
-    from railfast.data.detection_files import read_detections
-    from railfast.data.reading import read_dataset
-    from railfast.data.source import opened_source
+    from railfast.data.ingest.classes import ClassRules, apply_rules
+    from railfast.data.ingest.detection_files import read_detections
+    from railfast.data.ingest.reading import read_dataset
+    from railfast.data.ingest.source import opened_source
 
     if false_alarms and not defect:
         raise RailfastError("--false-alarms needs the defect classes, each with --defect.")

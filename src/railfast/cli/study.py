@@ -41,7 +41,7 @@ def init(
     data: Annotated[Path | None, typer.Option(help=DATASET_HELP)] = None,
 ) -> None:
     """Make a study folder, in which `dvc repro` runs."""
-    from railfast.data.source import require_outside, require_source
+    from railfast.data.ingest.source import require_outside, require_source
 
     if there := [name for name in TEMPLATE if (folder / name).exists()]:
         raise RailfastError(f"{folder} already has {there[0]}. Give a new folder.")

@@ -4,10 +4,10 @@ import shutil
 from pathlib import Path
 
 from railfast.cli.options import remark, stop_or_warn, synthetic_mark
-from railfast.data.kinship import Grouping, find_links
-from railfast.data.split import describe, keep_split, make_split, require_boxes
-from railfast.data.split_files import read_split_table, write_split_table
-from railfast.data.survey import survey
+from railfast.data.ingest.survey import survey
+from railfast.data.splitting.kinship import Grouping, find_links
+from railfast.data.splitting.split import describe, keep_split, make_split, require_boxes
+from railfast.data.splitting.split_files import read_split_table, write_split_table
 from railfast.errors import RailfastError
 from railfast.hardware import describe_hardware, pick_device, prepare_process
 from railfast.tracking.store import has_store

@@ -8,8 +8,8 @@ from itertools import chain
 from pathlib import Path, PurePosixPath
 
 from railfast.data.annotations import Photo
-from railfast.data.layout import PhotoIndex, folded
-from railfast.data.problems import Problems
+from railfast.data.ingest.layout import PhotoIndex, folded
+from railfast.data.ingest.problems import Problems
 from railfast.errors import RailfastError
 from railfast.storage import replacing
 

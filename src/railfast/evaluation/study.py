@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from railfast.data.conditions import CONDITIONS, STRENGTHS, WORSENED
+from railfast.data.augmenting.conditions import CONDITIONS, STRENGTHS, WORSENED
 from railfast.data.detections import Found, load_found
 from railfast.evaluation import contrasts, summary
 from railfast.evaluation.alarms import summarise_alarms

@@ -12,8 +12,8 @@ import cv2
 import numpy as np
 
 from railfast.data.images import Header, ImageError, Resized, fitted, read_image
-from railfast.data.layout import UNSUPPORTED_PHOTOS, is_image
-from railfast.data.source import list_files
+from railfast.data.ingest.layout import UNSUPPORTED_PHOTOS, is_image
+from railfast.data.ingest.source import list_files
 from railfast.errors import RailfastError
 from railfast.parallel import map_threads
 

@@ -14,7 +14,7 @@ from PIL import Image
 from railfast import workspace
 from railfast.data.annotations import Dataset
 from railfast.data.images import read_image
-from railfast.data.problems import Problem, digest_of
+from railfast.data.ingest.problems import Problem, digest_of
 from railfast.evaluation.curves import MISS_CURVE_POINTS
 from railfast.evaluation.metrics import RECALL_POINTS
 from railfast.reporting import figures

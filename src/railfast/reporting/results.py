@@ -5,7 +5,7 @@ from dataclasses import replace
 from operator import itemgetter
 from typing import Any
 
-from railfast.data.conditions import CONDITIONS, STRENGTHS
+from railfast.data.augmenting.conditions import CONDITIONS, STRENGTHS
 from railfast.evaluation.contrasts import families
 from railfast.evaluation.resampling import PAPER_RESAMPLES, RESAMPLES
 from railfast.evaluation.summary import SIZES

@@ -9,10 +9,10 @@ from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 from railfast.data.annotations import Dataset, dataset_from
-from railfast.data.classes import ClassRules, apply_rules
 from railfast.data.detections import Found
 from railfast.data.images import PAD_GREY, Resized, pad_to_square, read_image
-from railfast.data.source import opened_source
+from railfast.data.ingest.classes import ClassRules, apply_rules
+from railfast.data.ingest.source import opened_source
 from railfast.errors import RailfastError
 from railfast.evaluation.alarms import counts_per_photo, match_defects, resolved_budget
 from railfast.evaluation.matching import match

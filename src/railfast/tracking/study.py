@@ -8,7 +8,7 @@ from mlflow.entities import Metric
 from railfast import workspace
 from railfast.config import Params
 from railfast.data.annotations import load_dataset
-from railfast.data.split_files import load_split
+from railfast.data.splitting.split_files import load_split
 from railfast.storage import digest, read_record
 from railfast.tracking.tracker import (
     PARENT,

@@ -15,9 +15,9 @@ from torch import Tensor
 from torch.utils.data import DataLoader
 
 from railfast.data.annotations import dataset_record
+from railfast.data.augmenting.loading import DecodedPhotos, TrainingBatches
 from railfast.data.detections import Found
-from railfast.data.folds import LEAKY
-from railfast.data.loading import DecodedPhotos, TrainingBatches
+from railfast.data.splitting.folds import LEAKY
 from railfast.errors import RailfastError
 from railfast.evaluation.matching import Truth, match
 from railfast.evaluation.metrics import Scores, mean_average_precision

@@ -15,9 +15,9 @@ from railfast.storage import digest, file_digest, read_record, replacing, source
 from railfast.workspace import CHECKPOINT, RECORD, RUN_FILES
 
 TRAINING_SOURCE = (
-    "data/augment.py",
+    "data/augmenting/augment.py",
     "data/images.py",
-    "data/loading.py",
+    "data/augmenting/loading.py",
     "evaluation/matching.py",
     "evaluation/metrics.py",
     "hardware.py",

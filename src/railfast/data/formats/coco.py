@@ -14,7 +14,7 @@ from railfast.data.formats.parsed import (
     number,
     stated_size,
 )
-from railfast.data.problems import Problems
+from railfast.data.ingest.problems import Problems
 
 
 def is_coco(document: Any) -> bool:

@@ -14,7 +14,7 @@ from railfast.data.formats.parsed import (
     number,
     stated_size,
 )
-from railfast.data.problems import Problems
+from railfast.data.ingest.problems import Problems
 
 WITH_AREA = ("rectangle", "polygon", "circle", "rotation", "oriented_rectangle", "mask")
 WITHOUT_AREA = ("point", "points", "line", "linestrip")

@@ -8,7 +8,7 @@ from lxml.builder import E
 
 from railfast.data.annotations import Box, Photo
 from railfast.data.formats.parsed import Labels, Shape, flag, number, stated_size
-from railfast.data.problems import Problems
+from railfast.data.ingest.problems import Problems
 
 CORNERS = ("xmin", "ymin", "xmax", "ymax")
 

@@ -8,7 +8,7 @@ import yaml
 
 from railfast.data.annotations import Box, Photo
 from railfast.data.formats.parsed import Labels, Shape, bounds, class_name, number
-from railfast.data.problems import Problems
+from railfast.data.ingest.problems import Problems
 
 CLASS_LISTS = frozenset({"classes.txt", "_classes.txt", "labels.txt", "_darknet.labels"})
 PIXELS_FROM = 2  # a share of the photo's side is never this large

@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from railfast.data.annotations import Dataset
-from railfast.data.kinship import Link
-from railfast.data.split import Fold, Split, leaking
-from railfast.data.stratify import SHARES
+from railfast.data.splitting.kinship import Link
+from railfast.data.splitting.split import Fold, Split, leaking
+from railfast.data.splitting.stratify import SHARES
 from railfast.errors import RailfastError
 
 LEAKY = "leaky"

@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from railfast.data.annotations import Dataset
-from railfast.data.kinship import Link, table_links
-from railfast.data.layout import split_named
-from railfast.data.split import Fold, Split
+from railfast.data.ingest.layout import split_named
+from railfast.data.splitting.kinship import Link, table_links
+from railfast.data.splitting.split import Fold, Split
 from railfast.data.tables import read_photo_table, read_table, write_table
 from railfast.errors import RailfastError
 from railfast.storage import read_record, write_record

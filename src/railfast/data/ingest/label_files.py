@@ -11,8 +11,8 @@ from lxml import etree
 from railfast.data.annotations import MANIFEST, load_dataset
 from railfast.data.formats import coco, labelme, voc, yolo
 from railfast.data.formats.parsed import Labels, Shape
-from railfast.data.layout import PhotoIndex, folded, split_named
-from railfast.data.problems import Problems
+from railfast.data.ingest.layout import PhotoIndex, folded, split_named
+from railfast.data.ingest.problems import Problems
 
 MAX_LABEL_BYTES = 10**9
 OTHER_VOC_TASKS = ("Action", "Layout", "Segmentation")  # their lists split the photos differently

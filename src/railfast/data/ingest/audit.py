@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from railfast.data.annotations import Dataset
-from railfast.data.grouping import connected_groups, cut_long_captures, members_of
-from railfast.data.kinship import IDENTICAL, SAME_PIXELS, Link
-from railfast.data.problems import Problem, Problems, digest_of
-from railfast.data.reading import same_boxes
-from railfast.data.split import SPLITS
+from railfast.data.ingest.problems import Problem, Problems, digest_of
+from railfast.data.ingest.reading import same_boxes
+from railfast.data.splitting.grouping import connected_groups, cut_long_captures, members_of
+from railfast.data.splitting.kinship import IDENTICAL, SAME_PIXELS, Link
+from railfast.data.splitting.split import SPLITS
 
 TINY_BOX = 2  # pixels
 RARE_SHARE = 0.05  # of the commonest class's boxes

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components, dijkstra
 
-from railfast.data.kinship import CHAINING, Link
+from railfast.data.splitting.kinship import CHAINING, Link
 
 LONG_SHARE = 0.1  # of all photos; a smaller group never stands in the way of a split
 LONG_HOPS = 6  # copies of one photo are a link or two apart; the ends of a capture, many

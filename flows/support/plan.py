@@ -4,9 +4,9 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
-from flows.inputs import load_arrangements, load_leaky_arrangement
+from flows.support.inputs import load_arrangements, load_leaky_arrangement
 from railfast.config import Params
-from railfast.data.folds import Arrangement
+from railfast.data.splitting.folds import Arrangement
 from railfast.training.runs import Run, TrainingData
 
 

@@ -10,7 +10,7 @@ from typing import Annotated, NamedTuple
 from pydantic import Field, field_validator
 
 from railfast.data.annotations import Photo
-from railfast.data.layout import folded
+from railfast.data.ingest.layout import folded
 from railfast.data.tables import read_photo_table
 from railfast.errors import RailfastError
 from railfast.recipe import Settings

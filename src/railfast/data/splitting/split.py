@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from railfast.data.annotations import Dataset
-from railfast.data.grouping import connected_groups, cut_long_captures, members_of
-from railfast.data.kinship import ONE_VIEW, Link
-from railfast.data.stratify import SHARES, stratify
+from railfast.data.splitting.grouping import connected_groups, cut_long_captures, members_of
+from railfast.data.splitting.kinship import ONE_VIEW, Link
+from railfast.data.splitting.stratify import SHARES, stratify
 from railfast.errors import RailfastError
 
 SPLITS = ("train", "val", "test")

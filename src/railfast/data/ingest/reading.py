@@ -7,11 +7,11 @@ from pathlib import Path, PurePosixPath
 import numpy as np
 
 from railfast.data.annotations import Box, Dataset, Photo
-from railfast.data.classes import merge_spellings
 from railfast.data.formats.parsed import Labels
 from railfast.data.images import Header, ImageError, read_thumbnail
-from railfast.data.label_files import LabelFiles
-from railfast.data.layout import (
+from railfast.data.ingest.classes import merge_spellings
+from railfast.data.ingest.label_files import LabelFiles
+from railfast.data.ingest.layout import (
     UNSUPPORTED_PHOTOS,
     PhotoIndex,
     folded,
@@ -19,9 +19,9 @@ from railfast.data.layout import (
     split_among,
     split_of_labels,
 )
-from railfast.data.placing import ROUNDING, place_labels
-from railfast.data.problems import Problems
-from railfast.data.source import list_files
+from railfast.data.ingest.placing import ROUNDING, place_labels
+from railfast.data.ingest.problems import Problems
+from railfast.data.ingest.source import list_files
 from railfast.errors import RailfastError
 from railfast.parallel import map_threads
 from railfast.storage import file_digest

@@ -5,9 +5,9 @@ from typing import Any
 
 from railfast import workspace
 from railfast.data.annotations import load_dataset
-from railfast.data.conditions import WORSENED
-from railfast.data.folds import LEAKY, Arrangement, arrangements, leaky_arrangement
-from railfast.data.split_files import load_split
+from railfast.data.augmenting.conditions import WORSENED
+from railfast.data.splitting.folds import LEAKY, Arrangement, arrangements, leaky_arrangement
+from railfast.data.splitting.split_files import load_split
 from railfast.evaluation.resampling import ScoredSet
 from railfast.storage import read_record
 

@@ -9,9 +9,9 @@ import cv2
 import numpy as np
 
 from railfast.data.annotations import Box, Dataset, Photo
-from railfast.data.augment import Augmenter, Example
+from railfast.data.augmenting.augment import Augmenter, Example
+from railfast.data.augmenting.loading import TrainingBatches, as_example
 from railfast.data.images import read_image, write_jpeg
-from railfast.data.loading import TrainingBatches, as_example
 from railfast.data.sheet import TILE, TILES, draw_boxes, write_sheet
 from railfast.parallel import map_threads
 from railfast.recipe import Recipe

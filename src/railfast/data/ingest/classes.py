@@ -5,8 +5,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from railfast.data.annotations import Dataset
-from railfast.data.layout import folded
-from railfast.data.problems import Problems
+from railfast.data.ingest.layout import folded
+from railfast.data.ingest.problems import Problems
 from railfast.errors import RailfastError, nearest
 from railfast.recipe import Settings
 

@@ -10,7 +10,7 @@ import numpy as np
 from filelock import FileLock
 
 from railfast.data.annotations import Dataset, Photo
-from railfast.data.augment import HIDDEN, Augmenter, Example
+from railfast.data.augmenting.augment import HIDDEN, Augmenter, Example
 from railfast.data.images import Resized, fitted_size, pad_to_square, read_image
 from railfast.parallel import map_threads
 from railfast.recipe import Recipe

@@ -11,7 +11,7 @@ import yaml
 
 from railfast.data.annotations import Dataset, Photo
 from railfast.data.formats import coco, voc, yolo
-from railfast.data.layout import folded, is_role_folder, split_among
+from railfast.data.ingest.layout import folded, is_role_folder, split_among
 from railfast.parallel import map_threads
 from railfast.storage import write_text
 

@@ -3,7 +3,7 @@
 from railfast.data.annotations import Box
 from railfast.data.formats.parsed import Labels, Shape
 from railfast.data.images import Header
-from railfast.data.problems import Problems
+from railfast.data.ingest.problems import Problems
 
 ROUNDING = 1.0  # pixels of overshoot that rounding or counting from 1 can explain
 DECIMALS = 4  # enough to keep a label, and few enough to be the same through every format

@@ -7,12 +7,16 @@ nothing; a pair counts only if, once aligned, the fine texture agrees across the
 
 from collections import Counter
 from collections.abc import Sequence
+from pathlib import Path
+from tempfile import TemporaryDirectory, TemporaryFile
 from typing import NamedTuple
 
 import cv2
 import numpy as np
+from safetensors.numpy import load, save
 
 from railfast.parallel import map_threads
+from railfast.storage import digest
 
 FEATURES, INDEXED_FEATURES = 400, 120
 NEIGHBOURS, SEARCH_EFFORT = 5, 32
@@ -33,7 +37,7 @@ class Signature(NamedTuple):
     descriptors: np.ndarray  # (N, 128)
 
 
-def signature(thumbnail: np.ndarray) -> Signature:
+def _signature(thumbnail: np.ndarray) -> Signature:
     grey = cv2.cvtColor(thumbnail, cv2.COLOR_RGB2GRAY)
     grey = cv2.normalize(grey, grey, 0, 255, cv2.NORM_MINMAX)
     sift = cv2.SIFT.create(contrastThreshold=0.01, enable_precise_upscale=True)
@@ -101,16 +105,16 @@ def _textures_agree(a: Signature, b: Signature, a_to_b: np.ndarray) -> bool:
     return bool(len(agreeing) >= 4 and agreeing.mean() >= AGREEING_SHARE)
 
 
-def _candidates(signatures: Sequence[Signature]) -> list[tuple[int, int, bool]]:
+def _candidates(indexed: Sequence[np.ndarray]) -> list[tuple[int, int, bool]]:
     """Pairs worth checking, and whether one would be the mirror image of the other."""
-    indexed = [entry.descriptors[:INDEXED_FEATURES] for entry in signatures]
     counts = [len(block) for block in indexed]
     if sum(counts) < NEIGHBOURS:
         return []
     owners = np.repeat(np.arange(len(indexed)), counts)
-    table = np.concatenate(indexed, dtype=np.float32)
     cv2.setRNGSeed(0)  # the trees are randomised
-    index = cv2.flann.Index(table, {"algorithm": 1, "trees": 4})
+    with TemporaryFile() as file:  # the index makes its own copy
+        table = np.memmap(file, np.float32, "w+", shape=(len(owners), len(_MIRROR)))
+        index = cv2.flann.Index(np.concatenate(indexed, out=table), {"algorithm": 1, "trees": 4})
 
     def propose(photo: int) -> list[tuple[int, int, bool]]:
         votes: Counter[tuple[int, bool]] = Counter()
@@ -131,12 +135,33 @@ def _candidates(signatures: Sequence[Signature]) -> list[tuple[int, int, bool]]:
     return sorted({pair for pairs in map_threads(propose, range(len(indexed))) for pair in pairs})
 
 
-def similar_pairs(signatures: Sequence[Signature]) -> list[tuple[int, int]]:
-    def confirmed(candidate: tuple[int, int, bool]) -> bool:
-        a, b = signatures[candidate[0]], signatures[candidate[1]]
-        matrix = _alignment(a, b, candidate[2])
-        return matrix is not None and _textures_agree(a, b, matrix)
+class Signatures:
+    """Those of many photos, by any name. They wait on disk, to spare memory."""
 
-    candidates = _candidates(signatures)
-    verdicts = map_threads(confirmed, candidates)
-    return sorted({pair[:2] for pair, same in zip(candidates, verdicts, strict=True) if same})
+    def __init__(self) -> None:
+        cv2.setNumThreads(1)  # the photos are already shared out among threads
+        self._folder = TemporaryDirectory(prefix="railfast-")
+
+    def close(self) -> None:
+        self._folder.cleanup()
+
+    def _file(self, name: str) -> Path:
+        return Path(self._folder.name, digest(name))
+
+    def add(self, name: str, thumbnail: np.ndarray) -> None:
+        self._file(name).write_bytes(save(_signature(thumbnail)._asdict()))
+
+    def _of(self, name: str) -> Signature:
+        return Signature(**load(self._file(name).read_bytes()))
+
+    def similar_pairs(self, names: Sequence[str]) -> list[tuple[int, int]]:
+        """As positions in `names`."""
+
+        def confirmed(candidate: tuple[int, int, bool]) -> bool:
+            a, b = (self._of(names[position]) for position in candidate[:2])
+            matrix = _alignment(a, b, candidate[2])
+            return matrix is not None and _textures_agree(a, b, matrix)
+
+        candidates = _candidates([self._of(n).descriptors[:INDEXED_FEATURES].copy() for n in names])
+        verdicts = map_threads(confirmed, candidates)
+        return sorted({pair[:2] for pair, same in zip(candidates, verdicts, strict=True) if same})

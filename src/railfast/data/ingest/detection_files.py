@@ -12,8 +12,8 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, TypeAdapter, Valida
 from railfast.data.annotations import Dataset
 from railfast.data.detections import Detections
 from railfast.data.formats import coco
-from railfast.data.layout import PhotoIndex, folded
-from railfast.data.source import list_files
+from railfast.data.ingest.layout import PhotoIndex, folded
+from railfast.data.ingest.source import list_files
 from railfast.errors import RailfastError, nearest
 
 

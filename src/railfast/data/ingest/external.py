@@ -1,15 +1,16 @@
 """A second dataset to test on, less any photo that is kin to one of the study's own."""
 
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
 from railfast.data.annotations import Dataset
-from railfast.data.classes import ClassRules, onto_classes
-from railfast.data.grouping import connected_groups
 from railfast.data.images import read_thumbnail
-from railfast.data.kinship import Grouping, find_links
-from railfast.data.reading import read_dataset
-from railfast.data.similarity import Signature, signature, similar_pairs
+from railfast.data.ingest.classes import ClassRules, onto_classes
+from railfast.data.ingest.reading import read_dataset
+from railfast.data.splitting.grouping import connected_groups
+from railfast.data.splitting.kinship import Grouping, find_links
+from railfast.data.splitting.similarity import Signatures
 from railfast.errors import RailfastError
 from railfast.parallel import map_threads
 
@@ -18,14 +19,14 @@ def read_external(
     root: Path, source: Path, own: Dataset, rules: ClassRules, burst_seconds: float
 ) -> tuple[Dataset, list[int], list[str]]:
     """The photos under the study's classes, their groups, and notes on what was left out."""
-    signatures: dict[str, Signature] = {}
-    found, problems = read_dataset(root, lambda file, x: signatures.update({file: signature(x)}))
-    problems.raise_errors(source)
+    with closing(Signatures()) as signatures:
+        found, problems = read_dataset(root, signatures.add)
+        problems.raise_errors(source)
+        ours = [own.path(photo).absolute() for photo in own.photos]  # unlike any of their names
+        list(map_threads(lambda path: signatures.add(str(path), read_thumbnail(path)[0]), ours))
+        similar = signatures.similar_pairs([*(p.file for p in found.photos), *map(str, ours)])
     dataset, unknown = onto_classes(found, own, rules)
-
     photos = (*dataset.photos, *own.photos)
-    ours = map_threads(lambda photo: signature(read_thumbnail(own.path(photo))[0]), own.photos)
-    similar = similar_pairs([*(signatures[photo.file] for photo in dataset.photos), *ours])
     links = find_links(photos, similar, Grouping(burst_seconds=burst_seconds))
     groups, count = connected_groups(len(photos), links).tolist(), len(dataset.photos)
     seen = set(groups[count:])

@@ -1,0 +1,1 @@
+"""What the stages share: their inputs, the Prefect server, workers and the console."""

@@ -1,0 +1,1 @@
+"""Changed photos: training batches, offline copies and simulated bad conditions."""

@@ -1,0 +1,1 @@
+"""From a user's folder or zip to a checked dataset, and back to any label format."""

@@ -1,0 +1,1 @@
+"""Which photos are kin, and the splits and folds that keep them together."""
