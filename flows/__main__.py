@@ -5,11 +5,11 @@ from contextlib import nullcontext
 from importlib import import_module
 
 from flows.support.server import shared_server
-from railfast.errors import exiting_on_mistakes
+from railfast.startup import entry_point
 
 if __name__ == "__main__":
     stage = sys.argv[1]
-    with exiting_on_mistakes(), nullcontext() if stage == "check" else shared_server():
+    with entry_point(), nullcontext() if stage == "check" else shared_server():
         try:
             getattr(import_module(f"flows.{stage}"), stage)()
         except KeyboardInterrupt:

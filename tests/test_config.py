@@ -3,8 +3,9 @@ import re
 import pytest
 from helpers import REPOSITORY, write
 
-from railfast.config import Params, _keys, load_params
+from railfast.config import Params, load_params
 from railfast.errors import RailfastError
+from railfast.explaining import dotted_keys
 from railfast.storage import read_record
 
 
@@ -19,7 +20,7 @@ def test_the_shipped_file_states_the_defaults():
 
 def test_every_key_is_documented():
     page = (REPOSITORY / "docs" / "params.md").read_text()
-    keys = set(_keys(Params))
+    keys = set(dotted_keys(Params))
     leaves = {key for key in keys if not any(other.startswith(f"{key}.") for other in keys)}
     assert [key for key in leaves if f"`{key}`" not in page] == []
 

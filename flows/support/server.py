@@ -11,16 +11,23 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from threading import Thread
+from typing import Any
 from urllib.parse import urlsplit
 
 import psutil
 from filelock import FileLock
 
 from railfast.errors import RailfastError
+from railfast.startup import collect_garbage_seldom
 from railfast.storage import write_text
 from railfast.workspace import served_prefect, state
 
-POLL_SECONDS = 0.2
+POLL_SECONDS, STOP_SECONDS = 0.1, 5
+WITHOUT_BLOCKS = {  # no stage uses one, and registering their types slows the start
+    "PREFECT_SERVER_REGISTER_BLOCKS_ON_START": "false",
+    "PREFECT_SERVER_MEMOIZE_BLOCK_AUTO_REGISTRATION": "false",
+}
 
 
 def _owner() -> psutil.Process:
@@ -82,21 +89,39 @@ def _in_use(address: Path) -> FileLock:
     return FileLock(address.with_suffix(".lock"))
 
 
-def _serve_while_needed(owner: psutil.Process) -> None:
-    from prefect.server.api.server import SubprocessASGIServer
-
+def _announce_then_stop(server: Any, owner: psutil.Process) -> None:
     address = _address_file(owner)
+    while not server.started:
+        time.sleep(POLL_SECONDS)
+    host, port = server.servers[0].sockets[0].getsockname()
+    write_text(address, f"http://{host}:{port}/api")
+    with suppress(psutil.NoSuchProcess):
+        while owner.is_running() and owner.status() != psutil.STATUS_ZOMBIE:
+            time.sleep(POLL_SECONDS)
+    with _in_use(address):  # a stage can outlive an interrupted dvc
+        address.unlink()
+        server.should_exit = True
+
+
+def _serve_while_needed(owner: psutil.Process) -> None:
+    """Prefect's own temporary server is a further process, which imports all of it again."""
+    os.environ.update(WITHOUT_BLOCKS)
+    import uvicorn
+    from prefect.server.api.server import create_app
+
+    app, address = create_app(ephemeral=True, final=True), _address_file(owner)
+    settings = uvicorn.Config(
+        app, port=0, log_level="error", lifespan="on", timeout_graceful_shutdown=STOP_SECONDS
+    )
+    server = uvicorn.Server(settings)
+    Thread(target=_announce_then_stop, args=(server, owner), daemon=True).start()
     try:
-        with SubprocessASGIServer() as server:
-            write_text(address, server.api_url)
-            with suppress(psutil.NoSuchProcess):
-                while owner.is_running() and owner.status() != psutil.STATUS_ZOMBIE:
-                    time.sleep(POLL_SECONDS)
-            _in_use(address).acquire()  # a stage can outlive an interrupted dvc
+        server.run()
     finally:
         for file in (address, address.with_suffix(".lock")):
             file.unlink(missing_ok=True)
 
 
 if __name__ == "__main__":
+    collect_garbage_seldom()
     _serve_while_needed(psutil.Process(int(sys.argv[1])))

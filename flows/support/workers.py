@@ -14,6 +14,7 @@ from prefect.task_runners import ProcessPoolTaskRunner, TaskRunner
 from railfast.config import ComputeSettings
 from railfast.errors import RailfastError
 from railfast.hardware import gpu_names, prepare_process
+from railfast.startup import collect_garbage_seldom
 from railfast.storage import source_digest
 from railfast.training.planning import share_cores
 from railfast.training.runs import TRAINING_SOURCE, Run
@@ -54,6 +55,7 @@ def _start_worker(gpus: Any) -> None:
         multiprocessing.parent_process().join()  # type: ignore[union-attr]
         os._exit(1)
 
+    collect_garbage_seldom()
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     threading.Thread(target=end_with_parent, daemon=True).start()
     if gpus:

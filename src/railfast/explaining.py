@@ -10,18 +10,20 @@ from pydantic_core import ErrorDetails
 from railfast.errors import nearest
 
 
-def _keys(model: type[BaseModel], prefix: str = "") -> Iterator[str]:
+def dotted_keys(model: type[BaseModel], prefix: str = "") -> Iterator[str]:
     for name, field in model.model_fields.items():
         yield prefix + name
         if isinstance(field.default, BaseModel):
-            yield from _keys(type(field.default), f"{prefix}{name}.")
+            yield from dotted_keys(type(field.default), f"{prefix}{name}.")
 
 
 def _nearest_key(key: str, model: type[BaseModel]) -> str:
     """A misspelling within the section, or else a key that belongs in another."""
     section, _, name = key.rpartition(".")
-    everywhere = {known.rpartition(".")[2]: known for known in _keys(model)}
-    beside = {k.rpartition(".")[2]: k for k in _keys(model) if k.rpartition(".")[0] == section}
+    everywhere = {known.rpartition(".")[2]: known for known in dotted_keys(model)}
+    beside = {
+        k.rpartition(".")[2]: k for k in dotted_keys(model) if k.rpartition(".")[0] == section
+    }
     for known in (beside, everywhere):
         if close := get_close_matches(name, known, n=1):
             return known[close[0]]
@@ -38,7 +40,9 @@ def _explain(error: ErrorDetails, model: type[BaseModel]) -> str:
         return f"'{dotted}' must be given."
     if error["type"] in ("extra_forbidden", "invalid_key"):
         return f"unknown key '{dotted}'. The nearest valid key is '{_nearest_key(dotted, model)}'."
-    key = max((k for k in _keys(model) if f"{dotted}.".startswith(f"{k}.")), key=len, default="top")
+    key = max(
+        (k for k in dotted_keys(model) if f"{dotted}.".startswith(f"{k}.")), key=len, default="top"
+    )
     value, limits = error["input"], error.get("ctx", {})
     if error["type"] == "value_error":
         return f"{key}: {value!r} {limits['error']}."

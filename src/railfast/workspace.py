@@ -58,7 +58,6 @@ def prefect_settings() -> dict[str, str]:
     return {
         "PREFECT_HOME": str(state("prefect")),
         "PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "CRITICAL",
-        "PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS": "300",
         "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false",
     }
 

@@ -5,11 +5,14 @@ from itertools import product
 import pytest
 import torch
 import torch.nn.functional as F
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
 
 from railfast.models.attention.asff import ASFF
 from railfast.models.attention.bra import BRA
 from railfast.models.attention.coordinate import CoordinateAttention
-from railfast.models.attention.dhsa import DHSA
+from railfast.models.attention.dhsa import DHSA, _order
 from railfast.models.attention.ppa import PPA
 from railfast.models.blocks.csp import SpatialPyramidPool
 from railfast.models.blocks.darknet import Focus
@@ -166,3 +169,21 @@ def test_focus_stacks_the_four_pixel_phases():
     module, x = scrambled(Focus(8)), image(3, 6, 10)
     phases = [x[..., row::2, column::2] for column in (0, 1) for row in (0, 1)]
     torch.testing.assert_close(module(x), module.conv(torch.cat(phases, 1)))
+
+
+TIES_AND_EXTREMES = st.sampled_from([0.0, -0.0, 1.0, -1.0]) | st.floats(
+    allow_nan=False, allow_subnormal=False, width=32
+)
+
+
+@given(arrays("float32", (2, 5, 40), elements=TIES_AND_EXTREMES), st.integers(0, 2))
+def test_dhsa_orders_pixels_as_a_stable_sort_does(values, dim):
+    x = torch.from_numpy(values)
+    assert _order(x, dim).equal(x.argsort(dim=dim, stable=True))
+
+
+def test_bra_predicts_as_it_trains():
+    block, x = BRA(32), torch.randn(2, 32, 10, 15)
+    trained = block(x)
+    with torch.inference_mode():
+        torch.testing.assert_close(block(x), trained)

@@ -2,6 +2,7 @@ import json
 import shutil
 import subprocess
 import sys
+from itertools import cycle
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,7 @@ from railfast import load
 from railfast.data.images import read_image
 from railfast.errors import RailfastError
 from railfast.inference.exported import networks_in
+from railfast.inference.predictor import MANY_FRAMES
 from railfast.inference.pytorch import predictor_of
 from railfast.models.catalogue import VARIANTS, find_variant
 from railfast.models.registry import build_model
@@ -84,6 +86,22 @@ def test_an_export_finds_what_its_run_does_without_the_heavy_libraries(kind, run
     arguments = ["predict", "export", sample.root, "--out=found.json"]
     subprocess.run([sys.executable, "-c", program, *arguments], check=True)
     assert json.loads(Path("found.json").read_text()) == load("export").predict(sample.root)
+
+
+@pytest.mark.parametrize("kind", ["onnx", "openvino"])
+def test_a_long_folder_gives_what_each_photo_does_alone(kind, run, sample, tmp_path):
+    railfast("export", run, "--format", kind, "--out=export")
+    model = load("export")
+    (folder := tmp_path / "day").mkdir()
+    files = [folder / f"{number}.jpg" for number in range(MANY_FRAMES)]
+    for file, photo in zip(files, cycle(sample.photos)):
+        shutil.copy(sample.path(photo), file)
+    files[7].write_text("no photo")
+    alone = [row for file in files for row in model.predict(file, 0.05)]
+    together = model.predict(folder, 0.05)
+    assert [row["file"] for row in together] == [row["file"] for row in alone]
+    for ours, theirs in zip(together, alone, strict=True):
+        assert ours.get("box") == pytest.approx(theirs.get("box"), abs=0.01)
 
 
 def test_int8_is_under_half_the_size(run, monkeypatch):

@@ -3,7 +3,7 @@
 import typer
 
 from railfast.cli import datasets, detectors, scoring, services, shipping, study
-from railfast.errors import exiting_on_mistakes
+from railfast.startup import entry_point
 
 app = typer.Typer(
     help="Train, compare and run railway fastener-defect detectors. "
@@ -34,5 +34,5 @@ for command in (
 
 
 def main() -> None:
-    with exiting_on_mistakes():
+    with entry_point():
         app()
