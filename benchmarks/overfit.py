@@ -33,8 +33,8 @@ from railfast.training.runs import Run, TrainingData
 PHOTOS, TARGET, CHECK_EVERY = 16, 0.9, 40
 STILL = Augmentation(**dict.fromkeys(Augmentation.model_fields.keys() - {"min_visible"}, 0))
 RECIPE = Recipe(size=96, batch=4, epochs=200, augment=STILL).changed(optimizer="adamw")
-SLOWER = {"ssd300": 2e-4, "faster-rcnn": 3e-4, "rtdetr": 3e-4, "yolov3": 1e-3}  # learning rates
-# In batches of four, these fit each batch's BatchNorm statistics and fail with their average.
+SLOWER = {"ssd300": 2e-4, "faster-rcnn": 3e-4, "rtdetr": 3e-4, "yolov3": 3e-4}  # learning rates
+# In batches of four, YOLOX fits each batch's BatchNorm statistics and fails with their average.
 WHOLE_BATCHES = RECIPE.changed(batch=PHOTOS, epochs=400)
 PAIRS = RECIPE.changed(batch=2, epochs=150)  # SSD has no BatchNorm, and its 300 px cost the most
 
@@ -82,7 +82,7 @@ if __name__ == "__main__":
     scores = []
     with TemporaryDirectory() as cache:
         for name in options.models:
-            recipe = WHOLE_BATCHES if name.startswith(("yolox", "yolov3")) else RECIPE
+            recipe = WHOLE_BATCHES if name.startswith("yolox") else RECIPE
             recipe = PAIRS if name == "ssd300" else recipe
             recipe = recipe.changed(learning_rate=SLOWER.get(name, recipe.learning_rate))
             run = Run(name, 0, recipe, TrainingData((few,), few), weights=SCRATCH)

@@ -10,7 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torchvision.models.detection import fasterrcnn_resnet50_fpn, ssd300_vgg16
 from torchvision.models.detection.image_list import ImageList
-from torchvision.ops import box_iou
+from torchvision.ops import box_iou, roi_align
 
 from railfast.models.catalogue import SSD_SIZE
 from railfast.models.detector import Detector, Normalise, Targets, full_precision
@@ -60,6 +60,18 @@ def _to_float(_layer: nn.Module, _inputs: Any, output: Any) -> Any:
     return torch.utils._pytree.tree_map(Tensor.float, output)
 
 
+def _pooled_from_every_level(pool: Any, maps: dict[str, Tensor], proposals: list[Tensor]) -> Tensor:
+    """For export: traced, torchvision's pooling keeps the example's count of boxes at each level."""
+    own_level = pool.map_levels(proposals).view(-1, 1, 1, 1)
+    levels = enumerate(zip(pool.featmap_names, pool.scales, strict=True))
+    first, *others = (
+        roi_align(maps[name], proposals, pool.output_size, scale, pool.sampling_ratio)
+        * (own_level == level).float()
+        for level, (name, scale) in levels
+    )
+    return sum(others, first)
+
+
 class FasterRCNN(Detector):
     def __init__(self, classes: int) -> None:
         super().__init__()
@@ -82,6 +94,8 @@ class FasterRCNN(Detector):
         maps = self.net.backbone(self.normalise(images))
         proposals, _ = self.net.rpn(listed, maps)
         pooled = heads.box_roi_pool(maps, proposals, listed.image_sizes)
+        if torch.jit.is_tracing():
+            pooled = _pooled_from_every_level(heads.box_roi_pool, maps, proposals)
         logits, deltas = heads.box_predictor(heads.box_head(pooled))
         boxes = heads.box_coder.decode(deltas, proposals)[:, 1:]
         scores = logits.softmax(-1)[:, 1:, None] * torch.eye(

@@ -12,6 +12,7 @@ from railfast.models.losses.positives import Positives, collect, settle_contests
 
 PER_CELL = 3
 MAX_RATIO = 4.0  # between a side of a box and of its anchor
+EXCUSED_IOU = 0.7  # as in the official configuration; NMS would not remove the paper's 0.5
 LEVEL_BALANCE = (4.0, 1.0, 0.4)
 
 
@@ -53,7 +54,7 @@ def assign_best_shape(output: Anchored, targets: Targets) -> Positives:
 def overlaps_a_box(boxes: Tensor, targets: Targets) -> Tensor:
     """(batch, A): predictions too good for YOLOv3 to count as background."""
     overlap = iou(targets.boxes.unsqueeze(2), boxes.unsqueeze(1))
-    return ((overlap > 0.5) & targets.present.unsqueeze(2)).any(1)
+    return ((overlap > EXCUSED_IOU) & targets.present.unsqueeze(2)).any(1)
 
 
 @torch.no_grad()
