@@ -1,8 +1,10 @@
 """The choice of device, precision and thread count."""
 
 import ctypes
+import mmap
 import os
 import platform
+from functools import cache
 from pathlib import Path
 
 import cv2
@@ -10,7 +12,8 @@ import torch
 
 from railfast.parallel import core_count
 
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _MADV_HUGEPAGE = -1, -3, 14
+HEAP_BYTES = 2 * 10**9
 
 
 def pick_device() -> torch.device:
@@ -36,15 +39,27 @@ def training_precision(device: torch.device) -> torch.dtype:
     return torch.float32
 
 
+@cache
+def _keep_a_heap_of_huge_pages() -> None:
+    """By default glibc returns each activation to the kernel, and faults it in again next step."""
+    libc = ctypes.CDLL(None)
+    for option in (_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD):
+        libc.mallopt(option, 2**31 - 1)
+    # Only addresses are reserved. They stay in the heap, marked, and take memory once they are used.
+    libc.malloc.restype = ctypes.c_void_p
+    if start := libc.malloc(HEAP_BYTES):
+        page = ctypes.c_void_p(start - start % mmap.PAGESIZE)
+        libc.madvise(page, ctypes.c_size_t(HEAP_BYTES), _MADV_HUGEPAGE)
+        libc.free(ctypes.c_void_p(start))
+
+
 def prepare_process(threads: int | None = None) -> None:
     """Set this process up to compute on `threads` cores; on all of them by default."""
     torch.set_num_threads(threads or core_count())
     torch.set_flush_denormal(True)
     cv2.setNumThreads(1)
     if platform.libc_ver()[0] == "glibc":
-        # By default glibc returns each activation to the kernel, and faults it in again next step.
-        for option in (_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD):
-            ctypes.CDLL(None).mallopt(option, 2**30)
+        _keep_a_heap_of_huge_pages()
 
 
 def describe_hardware(device: torch.device) -> str:
