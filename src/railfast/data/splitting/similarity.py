@@ -14,6 +14,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 from safetensors.numpy import load, save
+from threadpoolctl import threadpool_limits
 
 from railfast.parallel import map_threads
 from railfast.storage import digest
@@ -60,12 +61,15 @@ def _alignment(a: Signature, b: Signature, mirrored: bool) -> np.ndarray | None:
     ours = (a.descriptors[:, _MIRROR] if mirrored else a.descriptors).astype(np.float32)
     if min(len(ours), len(b.descriptors)) < MIN_INLIERS:
         return None
-    distances, nearest = cv2.batchDistance(ours, b.descriptors.astype(np.float32), -1, K=2)
-    distinct = distances[:, 0] < 0.8 * distances[:, 1]
+    theirs, rows = b.descriptors.astype(np.float32), np.arange(len(ours))
+    squared = ours @ (-2 * theirs.T) + (theirs**2).sum(1) + (ours**2).sum(1, keepdims=True)
+    nearest = squared.argmin(1)
+    closest, squared[rows, nearest] = squared[rows, nearest], np.inf
+    distinct = closest < 0.8**2 * squared.min(1)
     if distinct.sum() < MIN_INLIERS:
         return None
     matrix, inliers = cv2.estimateAffine2D(
-        a.points[distinct], b.points[nearest[distinct, 0].astype(int)], maxIters=500
+        a.points[distinct], b.points[nearest[distinct]], maxIters=500
     )
     if matrix is None or inliers.sum() < MIN_INLIERS or not np.isfinite(matrix).all():
         return None
@@ -163,5 +167,6 @@ class Signatures:
             return matrix is not None and _textures_agree(a, b, matrix)
 
         candidates = _candidates([self._of(n).descriptors[:INDEXED_FEATURES].copy() for n in names])
-        verdicts = map_threads(confirmed, candidates)
+        with threadpool_limits(1):
+            verdicts = list(map_threads(confirmed, candidates))
         return sorted({pair[:2] for pair, same in zip(candidates, verdicts, strict=True) if same})
