@@ -45,7 +45,7 @@ def _keep_a_heap_of_huge_pages() -> None:
     libc = ctypes.CDLL(None)
     for option in (_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD):
         libc.mallopt(option, 2**31 - 1)
-    # Only addresses are reserved. They stay in the heap, marked, and take memory once they are used.
+    # Only addresses are reserved. They stay in the heap, marked, and take memory once used.
     libc.malloc.restype = ctypes.c_void_p
     if start := libc.malloc(HEAP_BYTES):
         page = ctypes.c_void_p(start - start % mmap.PAGESIZE)

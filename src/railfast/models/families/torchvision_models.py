@@ -61,7 +61,7 @@ def _to_float(_layer: nn.Module, _inputs: Any, output: Any) -> Any:
 
 
 def _pooled_from_every_level(pool: Any, maps: dict[str, Tensor], proposals: list[Tensor]) -> Tensor:
-    """For export: traced, torchvision's pooling keeps the example's count of boxes at each level."""
+    """Traced, torchvision's pooling would keep the example's count of boxes at each level."""
     own_level = pool.map_levels(proposals).view(-1, 1, 1, 1)
     levels = enumerate(zip(pool.featmap_names, pool.scales, strict=True))
     first, *others = (
