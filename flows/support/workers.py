@@ -6,6 +6,7 @@ import signal
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import cycle, islice
 from pathlib import Path
 from typing import Any
 
@@ -64,7 +65,7 @@ def _start_worker(gpus: Any) -> None:
 
 def _local_runner(workers: int) -> TaskRunner[Any]:
     gpus = multiprocessing.get_context("spawn").SimpleQueue() if gpu_names() else None
-    for name in gpu_names():
+    for name in islice(cycle(gpu_names()), workers):
         gpus.put(name)  # type: ignore[union-attr]
     return ProcessPoolTaskRunner(workers, initializer=_start_worker, initargs=(gpus,))
 
@@ -92,7 +93,7 @@ def worker_pool(
     if compute.scheduler:
         runner, workers = _cluster_runner(compute.scheduler)
     else:
-        workers, threads = share_cores(runs, threads)
+        workers, threads = share_cores(runs, threads, compute.runs_per_gpu)
         runner = _local_runner(workers)
     with runner as pool:
         # A worker killed while logging keeps this queue locked, and exit would wait on it for ever.

@@ -109,6 +109,7 @@ class ReleaseSettings(Settings):
 class ComputeSettings(Settings):
     scheduler: str | None = None
     threads: Annotated[int, Field(ge=1)] | None = None
+    runs_per_gpu: Annotated[int, Field(ge=1, le=16)] = 1
 
 
 class TrainSettings(Schedule):

@@ -27,10 +27,10 @@ def _memory(run: Run) -> float:
     return family.memory * (PROCESS_BYTES + BYTES_PER_BATCH_PIXEL * pixels)
 
 
-def share_cores(runs: Sequence[Run], threads: int | None = None) -> tuple[int, int]:
+def share_cores(runs: Sequence[Run], threads: int | None = None, per_gpu: int = 1) -> tuple[int, int]:
     """Runs at a time, and threads for each. One thread per run wastes the least of a CPU."""
     if pick_device().type != "cpu":
-        workers = min(len(runs), len(gpu_names()) or 1)
+        workers = min(len(runs), per_gpu * len(gpu_names()) or 1)
         return workers, threads or max(1, core_count() // workers)
     fitting = int(psutil.virtual_memory().available / max(map(_memory, runs)))
     workers = max(1, min(len(runs), core_count() // (threads or 1), fitting))
