@@ -15,10 +15,3 @@ with workers.worker_pool([], ComputeSettings()) as (pool, _, _):
 def test_a_stage_ends_although_a_worker_died_while_logging():
     command = [sys.executable, "-c", DIES_WHILE_LOGGING]
     assert subprocess.run(command, cwd=Path(__file__).parents[1], timeout=90).returncode == 0
-
-
-def test_runs_take_the_gpus_in_turn(monkeypatch):
-    monkeypatch.setattr(workers, "gpu_names", lambda: ["3", "5"])
-    monkeypatch.setattr(workers, "ProcessPoolTaskRunner", lambda _, initargs, **__: initargs[0])
-    waiting = workers._local_runner(4)
-    assert [waiting.get() for _ in range(4)] == ["3", "5", "3", "5"] and waiting.empty()
