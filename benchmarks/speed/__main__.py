@@ -41,4 +41,4 @@ print(
 )
 for case in options.cases or CASES:
     for row in CASES[case](bench):
-        print("", *row, "", sep=" | ", flush=True)
+        print(f"| {' | '.join(row)} |", flush=True)

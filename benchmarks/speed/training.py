@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
+import pandas as pd
+
 from benchmarks.speed.bench import Bench, Row, Timing, times
 from benchmarks.speed.photos import SMALL, TWELVE_MEGAPIXELS, drawn_photos
 from railfast.data.ingest.convert import convert
@@ -50,10 +52,17 @@ def whole_command(bench: Bench) -> Iterator[Row]:
 
 
 def time_to_accuracy(bench: Bench) -> Iterator[Row]:
-    """Ours is pretrained, and the peer is not."""
-    ours = _ours(bench, "railfast-n", "railfast-n", "--data", bench.data, "--split", bench.split)
-    theirs = _theirs(bench, "in-full", bench.data, bench.split, PEER_EPOCHS)
-    yield _row("Pretrained railfast-n against YOLO11n from scratch, at defaults", theirs, ours)
+    """The peer's default length would take the longest of all, so `train`'s epochs are scaled."""
+    options = "--data", bench.data, "--split", bench.split
+    timing, score = _ours(bench, "railfast-n", "railfast-n", *options)
+    last = pd.read_csv(bench.work / "peer-yolo11n/results.csv").iloc[-1]
+    theirs = PEER_EPOCHS * last["time"] / last["epoch"]
+    yield Row(
+        "Pretrained railfast-n against YOLO11n from scratch, each at its default length",
+        f"about {theirs:.0f} s",
+        f"{timing}; validation mAP50:95 {score:.1%}",
+        times(theirs / timing.seconds),
+    )
 
 
 def large_photos(bench: Bench) -> Iterator[Row]:
