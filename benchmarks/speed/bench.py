@@ -12,7 +12,10 @@ from typing import Any, NamedTuple
 
 from benchmarks.peers import offline_environment
 
-PEERS = ("ultralytics==8.4.190", "openvino", "nncf", "onnx", "onnxslim", "hotcoco", "pycocotools")
+PEERS = (
+    *("ultralytics==8.4.190", "torch==2.14.1"),  # its export fails on later versions of torch
+    *("openvino", "nncf", "onnx", "onnxslim", "hotcoco", "pycocotools"),
+)
 PROGRAMS = Path(sys.executable).parent
 PEER_SCRIPT = Path(__file__).with_name("peer.py")
 

@@ -10,7 +10,7 @@ import cv2
 from benchmarks.serving import post_until, served
 from benchmarks.speed.bench import Bench, Row, times
 from benchmarks.speed.photos import SMALL, drawn_photos
-from benchmarks.speed.prediction import FORMATS, shipped
+from benchmarks.speed.prediction import FORMATS
 from railfast.parallel import map_threads
 from railfast.storage import read_record
 
@@ -48,10 +48,13 @@ def _video(bench: Bench, frames: int) -> Path:
 
 
 def shipping_commands(bench: Bench) -> Iterator[Row]:
-    run, model = bench.work / "railfast-n", shipped(bench, "railfast-n", "int8")
-    for kind, options in FORMATS.items():
-        timing = bench.railfast("export", run, *options, "--out", bench.fresh("export"))
-        yield Row(f"`export` railfast-n, {kind}", "", str(timing))
+    for name, kind in (("railfast-n", "onnx"), ("railfast-n", "int8"), ("yolo11n", "int8")):
+        out = bench.fresh(f"{name}-{kind}-as-trained")
+        timing = bench.railfast("export", bench.work / name, *FORMATS[kind], "--out", out)
+        scores = "{map50_95:.1%} against {pytorch_map50_95:.1%}, with {kept_in_floats} in floats"
+        scores = scores.format(**read_record(out / "railfast.json")["validation"])
+        yield Row(f"`export` {name}, {kind}", "", f"{timing}; {scores}")
+    model = bench.work / "railfast-n-int8-as-trained"
     defect = f"--defect={read_record(model / 'railfast.json')['classes'][-1]}"
     for frames in (60, 600):
         video = _video(bench, frames)

@@ -1,6 +1,5 @@
 """From a folder of JPEGs to detections at 640 px, with the models that the training cases left."""
 
-import json
 import shutil
 from collections.abc import Iterator
 from functools import partial
@@ -16,7 +15,6 @@ from railfast.hardware import prepare_process
 from railfast.inference.pytorch import predictor_of
 from railfast.models.registry import build_model
 from railfast.models.weights import ModelDescription, read_tensors, save_weights
-from railfast.storage import read_record
 
 SIZE, CONFIDENCE = 640, 0.25
 FORMATS = {"onnx": ("--format=onnx",), "int8": ("--format=openvino", "--int8")}
@@ -88,10 +86,6 @@ def folders(bench: Bench) -> Iterator[Row]:
         cells = (", ".join(f"{k} {x:.1f}" for k, x in side.items()) for side in (theirs, ours))
         yield Row(f"{label} JPEGs a second, YOLO11n", *cells, times(max(ours.values()) / best))
         yield Row("The same, railfast-n", "", f"INT8 {recommended:.1f}", times(recommended / best))
-    for model in ("yolo11n", "railfast-n"):
-        scores = read_record(shipped(bench, model, "int8") / "railfast.json")["validation"]
-        kept = {key: scores[key] for key in ("map50_95", "pytorch_map50_95", "kept_in_floats")}
-        yield Row(f"That INT8 {model} on validation", "", json.dumps(kept))
 
 
 def cost_of_modules(_: Bench) -> Iterator[Row]:

@@ -78,8 +78,9 @@ def _read(onnx: Path, variant: Variant) -> Any:
     import openvino
 
     try:
-        return openvino.Core().read_model(onnx)
-    except RuntimeError as error:
+        # Unlike `read_model`, this joins SiLU's two operations, so that INT8 can fuse them.
+        return openvino.convert_model(onnx)
+    except Exception as error:  # its errors have no base class
         cause = str(error).strip().rpartition("\n")[2].lstrip("- ")
         raise RailfastError(
             f"OpenVINO cannot run {variant.name} ({cause}). Export it to onnx instead."

@@ -27,7 +27,9 @@ def _memory(run: Run) -> float:
     return family.memory * (PROCESS_BYTES + BYTES_PER_BATCH_PIXEL * pixels)
 
 
-def share_cores(runs: Sequence[Run], threads: int | None = None, per_gpu: int = 1) -> tuple[int, int]:
+def share_cores(
+    runs: Sequence[Run], threads: int | None = None, per_gpu: int = 1
+) -> tuple[int, int]:
     """Runs at a time, and threads for each. One thread per run wastes the least of a CPU."""
     if pick_device().type != "cpu":
         workers = min(len(runs), per_gpu * len(gpu_names()) or 1)

@@ -11,8 +11,6 @@ def _unsort(x: Tensor, order: Tensor, dim: int) -> Tensor:
 
 def _order(x: Tensor, dim: int) -> Tensor:
     """Ascending along `dim`. Ties keep their order."""
-    if torch.jit.is_tracing():  # the exporter refuses `stable`, but ONNX's TopK is stable anyway
-        return x.sort(dim).indices
     if not x.is_cpu or x.dtype == torch.float64:
         return x.argsort(dim=dim, stable=True)
     # NumPy sorts integers several times as fast: each value's bits, in order, above its position.
@@ -20,6 +18,13 @@ def _order(x: Tensor, dim: int) -> Tensor:
     keys = (bits ^ (bits >> 31 & 0x7FFFFFFF)).long() << 32 | torch.arange(bits.shape[-1])
     keys.numpy().sort()
     return (keys & 0xFFFFFFFF).transpose(dim, -1)
+
+
+def _sort(x: Tensor, dim: int) -> tuple[Tensor, Tensor]:
+    if torch.jit.is_tracing():  # the exporter refuses `stable`, but ONNX's TopK is stable anyway
+        values, order = x.sort(dim)
+        return values, order
+    return x.gather(dim, order := _order(x, dim)), order
 
 
 class DHSA(nn.Module):
@@ -40,8 +45,8 @@ class DHSA(nn.Module):
         with torch.autocast(x.device.type, enabled=False):
             pixels = x.to(self.temperature.dtype).permute(0, 2, 3, 1)
             first, second = F.layer_norm(pixels, pixels.shape[-1:]).permute(0, 3, 1, 2).chunk(2, 1)
-            first = first.gather(2, height_order := _order(first, 2))
-            first = first.gather(3, width_order := _order(first, 3))
+            first, height_order = _sort(first, 2)
+            first, width_order = _sort(first, 3)
             expanded = self.mix(self.expand(torch.cat([first, second], 1)))
 
         attended = self._attend_by_rank(expanded.contiguous().flatten(2)).view(x.shape)
@@ -52,7 +57,7 @@ class DHSA(nn.Module):
     def _attend_by_rank(self, expanded: Tensor) -> Tensor:
         """(batch, 5 C, pixels) to (batch, C, pixels), with pixels binned by the rank of V."""
         parts = expanded.unflatten(1, (5, -1))
-        order = _order(parts[:, 4], 2)
+        _, order = _sort(parts[:, 4], 2)
         ranked = parts.gather(-1, order.unsqueeze(1).expand_as(parts))
         pixel_count = ranked.shape[-1]
         q1, k1, q2, k2, v = F.pad(ranked, (0, -pixel_count % self.bins)).unbind(1)
