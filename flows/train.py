@@ -17,7 +17,6 @@ from railfast.config import Params, load_params
 from railfast.errors import RailfastError
 from railfast.hardware import describe_hardware, pick_device
 from railfast.storage import read_record, write_record
-from railfast.tracking.tracker import Tracker, surviving_outage
 from railfast.training import loop
 from railfast.training.planning import estimate_seconds, size_notes
 from railfast.training.progress import StudyProgress, describe_epoch, note_progress
@@ -48,6 +47,8 @@ def train_run(job: Job) -> None:
 
 def _train_all(runs: Sequence[Run], params: Params) -> list[str]:
     """Returns a message for each failure. One does not stop the others."""
+    from railfast.tracking.tracker import Tracker, surviving_outage  # which no worker needs
+
     failures = []
 
     @contextmanager

@@ -66,3 +66,10 @@ def test_every_yolo_row_gives_a_box_or_a_problem(text):
     labels = yolo.parse(text, PurePosixPath("a.txt"), None, problems)
     rows = [row for row in text.splitlines() if row.partition("#")[0].strip()]
     assert len(labels.shapes) + len(problems) == len(rows)
+
+
+@pytest.mark.parametrize("target", HELD)
+def test_drawn_photos_stay_marked_as_synthetic(target, sample, tmp_path):
+    convert(sample.at(range(3)), target, tmp_path / "out")
+    dataset, problems = read_dataset(tmp_path / "out")
+    assert (dataset.synthetic, dataset.classes, problems) == (True, sample.classes, [])

@@ -9,7 +9,7 @@ from typing import Literal
 
 import yaml
 
-from railfast.data.annotations import Dataset, Photo
+from railfast.data.annotations import Dataset, Photo, save_dataset
 from railfast.data.formats import coco, voc, yolo
 from railfast.data.ingest.layout import folded, is_role_folder, split_among
 from railfast.parallel import map_threads
@@ -85,6 +85,8 @@ def _write_yolo(dataset: Dataset, out: Path) -> None:
 def convert(dataset: Dataset, target: Format, out: Path) -> list[str]:
     """Write photos and labels to `out`, and say what the format could not hold."""
     {"coco": _write_coco, "voc": _write_voc, "yolo": _write_yolo}[target](dataset, out)
+    if dataset.synthetic:  # no label format has a place for this mark
+        save_dataset(dataset.with_photos(()), out)
     boxes = [box for photo in dataset.photos for box in photo.boxes]
     crowds, difficult = sum(box.crowd for box in boxes), sum(box.difficult for box in boxes)
     losses = {
