@@ -1,6 +1,5 @@
 """What each of our processes does first."""
 
-import atexit
 import gc
 import sys
 from collections.abc import Iterator
@@ -12,12 +11,8 @@ OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 
 def collect_garbage_seldom() -> None:
-    """The large libraries make millions of lasting objects, which the collector searches in vain.
-
-    It does so again and again while they are imported, and once more at exit.
-    """
+    """Or it would search the large libraries' objects again and again while they are imported."""
     gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
-    atexit.register(gc.freeze)
 
 
 @contextmanager
