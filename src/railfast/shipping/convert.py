@@ -100,6 +100,8 @@ def quantisations(
     nncf.set_log_level(logging.ERROR)
     # Rounding would reorder DHSA's sorts.
     sorting = [f".*/{re.escape(k)}/.*" for k, m in variant.modules.items() if m.block == "dhsa"]
+    # CPUs without VNNI overflow on 8-bit weights, and would not score as the export was verified.
+    portable = nncf.AdvancedQuantizationParameters(overflow_fix=nncf.OverflowFix.ENABLE)
     heads = r".*/heads?[./].*"
     attempts = {
         "box decoding": ([], []),
@@ -115,6 +117,7 @@ def quantisations(
                 preset=nncf.QuantizationPreset.MIXED,
                 subset_size=len(examples),
                 ignored_scope=ignored,
+                advanced_parameters=portable,
             )
         _save(quantised, folder)
         yield spared
