@@ -5,7 +5,6 @@ import os
 import shutil
 import subprocess
 import sys
-import time
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -18,6 +17,14 @@ PEERS = (
 )
 PROGRAMS = Path(sys.executable).parent
 PEER_SCRIPT = Path(__file__).with_name("peer.py")
+# A small process of its own, since a command's peak memory counts from its parent's.
+STOPWATCH = """
+import resource, subprocess, sys, time
+started = time.perf_counter()
+subprocess.run(sys.argv[2:], check=True)
+megabytes = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024
+print(time.perf_counter() - started, megabytes, file=open(sys.argv[1], "w"))
+"""
 
 
 class Row(NamedTuple):
@@ -63,19 +70,18 @@ class Bench:
     def timed(
         self, *command: object, folder: Path | None = None, environment: Any = None
     ) -> Timing:
-        log, started = self.work / "last.log", time.perf_counter()
+        log, figures = self.work / "last.log", self.work / "last.timing"
         with log.open("w") as output:
-            process = subprocess.Popen(
-                list(map(str, command)),
+            done = subprocess.run(
+                [sys.executable, "-Sc", STOPWATCH, figures, *map(str, command)],
                 cwd=folder or self.work,
                 env=environment or self.environment(),
                 stdout=output,
                 stderr=output,
             )
-            _, status, usage = os.wait4(process.pid, 0)
-        if status:
+        if done.returncode:
             sys.exit(log.read_text()[-3000:])
-        return Timing(time.perf_counter() - started, usage.ru_maxrss / 1024)
+        return Timing(*map(float, figures.read_text().split()))
 
     def railfast(self, *words: object) -> Timing:
         return self.timed("railfast", *words)

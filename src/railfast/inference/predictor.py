@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import batched, chain
+from functools import partial
+from itertools import batched, chain, islice
 from os import PathLike
 from typing import IO, Any, NamedTuple
 
@@ -72,7 +73,11 @@ class Predictor:
         batches = batched(frames, 1 if tile or source.rate else self.batch, strict=False)
         if self.network_for and source.length >= MANY_FRAMES and not tile:
             shared = replace(self, network=self.network_for(core_count()))
-            done = map_threads(lambda b: shared._results_of(b, confidence, tile), batches, ahead=2)
+            work = partial(shared._results_of, confidence=confidence, tile=tile)
+            # The first goes alone: OpenVINO can deadlock if two threads make its first call.
+            done: Iterator[list[Result]] = chain(
+                map(work, islice(batches, 1)), map_threads(work, batches, ahead=2)
+            )
         else:
             done = (self._results_of(batch, confidence, tile) for batch in batches)
         return chain.from_iterable(done)
