@@ -1,5 +1,9 @@
-"""Serves the deployments of prefect.yaml, one run at a time, so that triggers queue."""
+"""Serves the deployments of prefect.yaml, one run at a time, so that triggers queue.
 
+The file named on the command line is made once they can be triggered.
+"""
+
+import sys
 from pathlib import Path
 
 import yaml
@@ -23,4 +27,7 @@ if __name__ == "__main__":
         )
         for entry in entries
     ]
+    for deployment in deployments:
+        deployment.apply()
+    Path(sys.argv[1]).touch()
     serve(*deployments, limit=1, query_seconds=POLL_SECONDS, prefetch_seconds=POLL_SECONDS)

@@ -6,9 +6,11 @@ import socket
 import subprocess
 import sys
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Annotated
 
 import typer
@@ -52,11 +54,20 @@ def _running(
             os.killpg(process.pid, signal.SIGKILL)
 
 
-def _wait_for(process: subprocess.Popen[bytes], name: str, host: str, port: int) -> None:
-    while not _is_listening(host, port):
+def _wait_for(process: subprocess.Popen[bytes], name: str, is_ready: Callable[[], bool]) -> None:
+    while not is_ready():
         if process.poll() is not None:
             raise RailfastError(f"{name} did not start. See {_log()}.")
         time.sleep(0.2)
+
+
+def _start_deployments(stack: ExitStack, environment: Mapping[str, str]) -> subprocess.Popen[bytes]:
+    """Returns once they can be triggered."""
+    ready = Path(stack.enter_context(TemporaryDirectory()), "ready")
+    command = [sys.executable, "-m", "flows.serve", str(ready)]
+    process = stack.enter_context(_running(command, environment))
+    _wait_for(process, "The deployments' runner", ready.exists)
+    return process
 
 
 def _serve(host: str, port: int, prefect_port: int, *, deployments: bool) -> None:
@@ -103,15 +114,13 @@ def _serve(host: str, port: int, prefect_port: int, *, deployments: bool) -> Non
                     (stack.enter_context(_running(command, environment)), "Prefect", prefect_port)
                 )
             for process, name, number in starting:
-                _wait_for(process, name, host, number)
+                _wait_for(process, name, partial(_is_listening, host, number))
                 processes.append(process)
         write_text(workspace.served_prefect(), api)
         stack.callback(workspace.served_prefect().unlink, missing_ok=True)
         remark(f"MLflow   {mlflow_ui}\nPrefect  {api.removesuffix('/api')}")
         if deployments:
-            processes.append(
-                stack.enter_context(_running([sys.executable, "-m", "flows.serve"], environment))
-            )
+            processes.append(_start_deployments(stack, environment))
             settings = f"DO_NOT_TRACK=1 PREFECT_API_URL={api}"
             remark(f"Trigger  {settings} prefect deployment run study/pipeline")
         remark("Ctrl-C stops them.")
