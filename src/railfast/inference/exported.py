@@ -4,6 +4,7 @@ import threading
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -51,7 +52,7 @@ def _openvino_network(callers: int, graph: bytes, weights: bytes) -> Network:
 
 def networks_in(folder: Path, kind: str) -> Callable[[int], Network]:
     """Given how many threads will call it at once, the network that shares the cores among them."""
-    opener: Callable[..., Network] = {"onnx": _onnx_network, "openvino": _openvino_network}[kind]
+    opener: Any = {"onnx": _onnx_network, "openvino": _openvino_network}[kind]
     contents = [(folder / file).read_bytes() for file in FILES[kind]]  # the folder may be temporary
 
     @cache
