@@ -55,17 +55,12 @@ def test_both_runtimes_score_a_new_photo_as_pytorch_does(name, sample, tmp_path)
                 layer.training = False
         model.predict(torch.from_numpy(photos).permute(0, 3, 1, 2) / 255)
     model.eval().fuse()
-    variant, onnx, kinds = find_variant(name, {}), tmp_path / "model.onnx", ["onnx"]
+    variant, onnx = find_variant(name, {}), tmp_path / "model.onnx"
     convert.to_onnx(model, variant, photos[:1], onnx)
-    if name == "faster-rcnn":
-        with pytest.raises(RailfastError, match="OpenVINO cannot run faster-rcnn"):
-            convert.to_openvino(onnx, variant, tmp_path)
-    else:
-        convert.to_openvino(onnx, variant, tmp_path)
-        kinds.append("openvino")
+    convert.to_openvino(onnx, variant, tmp_path)
 
     first, second = (predictor_of(model, (), size).network(photos[[i]])[1].max(1) for i in (0, 1))
-    for kind in kinds:
+    for kind in ("onnx", "openvino"):
         best = networks_in(tmp_path, kind)(1)(photos[[1]])[1].max(1)
         assert np.abs(best - second).max() < 0.2 * np.abs(first - second).max()
 
