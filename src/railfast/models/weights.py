@@ -33,9 +33,11 @@ class ModelDescription(NamedTuple):
 def write_tensors(path: Path, tensors: Mapping[str, Tensor], record: dict[str, Any]) -> None:
     # Copied, since safetensors refuses two names for one tensor.
     plain = {
-        name: tensor.to("cpu", copy=True, memory_format=torch.contiguous_format)
+        name: tensor.to("cpu", non_blocking=True, copy=True, memory_format=torch.contiguous_format)
         for name, tensor in tensors.items()
     }
+    for device in {tensor.device for tensor in tensors.values() if not tensor.is_cpu}:
+        torch.accelerator.synchronize(device)  # once, since each wait yields a shared GPU
     with replacing(path) as scratch:
         try:
             save_file(plain, scratch, {"railfast": format_record(record)})

@@ -57,17 +57,21 @@ class Muon(torch.optim.Optimizer):
             self._update(group)
 
     def _update(self, group: dict[str, Any]) -> None:
-        by_shape, kept = defaultdict(list), 1 - group["lr"] * group["weight_decay"]
-        for weight in group["params"]:
-            if weight.grad is not None:
-                by_shape[_as_matrix(weight).shape].append(weight)
-        for shape, weights in by_shape.items():
-            updates = weights[0].new_empty(len(weights), *shape, dtype=self.precision)
-            for weight, update in zip(weights, updates, strict=True):
-                if not self.state[weight]:
-                    self.state[weight]["momentum"] = torch.zeros_like(weight)
-                momentum = self.state[weight]["momentum"].lerp_(weight.grad, 1 - MOMENTUM)
-                update.copy_(_as_matrix(weight.grad.lerp_(momentum, MOMENTUM)))
+        weights = [weight for weight in group["params"] if weight.grad is not None]
+        if not weights:
+            return
+        by_shape = defaultdict(list)
+        for weight in weights:
+            by_shape[_as_matrix(weight).shape].append(weight)
+            if not self.state[weight]:
+                self.state[weight]["momentum"] = torch.zeros_like(weight)
+        gradients = [weight.grad for weight in weights]
+        momenta = [self.state[weight]["momentum"] for weight in weights]
+        torch._foreach_lerp_(momenta, gradients, 1 - MOMENTUM)
+        torch._foreach_lerp_(gradients, momenta, MOMENTUM)
+        torch._foreach_mul_(weights, 1 - group["lr"] * group["weight_decay"])
+        for shape, alike in by_shape.items():
+            updates = torch.stack([_as_matrix(weight.grad) for weight in alike])
             length = group["lr"] * ADAM_UPDATE_RMS * max(shape) ** 0.5
-            for weight, move in zip(weights, orthogonalise(updates).float() * length, strict=True):
-                _as_matrix(weight).mul_(kept).sub_(move)
+            moves = orthogonalise(updates.to(self.precision)).float().contiguous() * length
+            torch._foreach_sub_(list(map(_as_matrix, alike)), moves.unbind())
