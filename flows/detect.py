@@ -4,6 +4,8 @@ import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
+from itertools import batched, tee
+from pathlib import Path
 from typing import Any
 
 from prefect import flow, task
@@ -12,6 +14,8 @@ from prefect.utilities.annotations import quote
 
 from flows.support.console import say
 from flows.support.inputs import load_arrangements, load_leaky_arrangement, load_runs, views_of
+from flows.support.plan import runs_to_train
+from flows.support.workers import Job, worker_pool
 from railfast import workspace
 from railfast.api import declared_modules
 from railfast.config import Params, load_params
@@ -25,32 +29,68 @@ from railfast.evaluation.resampling import ScoredSet
 from railfast.evaluation.speed import frames_of, measure_speed
 from railfast.hardware import describe_hardware, pick_device, prepare_process
 from railfast.inference.postprocess import REPORTING_CONFIDENCE
+from railfast.inference.predictor import Predictor
 from railfast.inference.pytorch import load_run
 from railfast.models.registry import count_gflops
 from railfast.models.weights import load_weights
 from railfast.storage import digest, file_digest, source_digest, write_record
+from railfast.training.runs import Run
 
 DETECTING_SOURCE = ("inference", "data/augmenting/conditions.py", "data/detections.py")
+RUNS_TOGETHER = 8
+FEW_RUNS = 16  # would not repay the start of workers
+
+Views = Mapping[str, Dataset]
 
 
-@task(cache_policy=NO_CACHE, task_run_name="detect {name}")
-def detect_with(name: str, views: Mapping[str, Dataset]) -> None:
-    run = workspace.RUNS / name
+def _store_of(run: Run, views: Views) -> Path:
     contents = {view: [photo.digest for photo in own.photos] for view, own in views.items()}
-    key = digest([file_digest(run / workspace.WEIGHTS), contents, source_digest(*DETECTING_SOURCE)])
-    stored = workspace.state("detections") / f"{key}.safetensors"
-    if not stored.exists():
-        predictor, found = load_run(run, declared_modules), {}
-        for view, dataset in views.items():
-            photos = DecodedPhotos(dataset, predictor.size, workspace.state("decoded")).resized()
-            if view in WORSENED:
-                photos = (
-                    p._replace(pixels=worsened(p.pixels, *WORSENED[view], i))
-                    for i, p in enumerate(photos)
-                )
-            found[view] = Found.of(predictor.detect(photos))
-        save_found(stored, found)
-    shutil.copyfile(stored, workspace.DETECTIONS / f"{name}.safetensors")
+    weights = file_digest(workspace.RUNS / run.name / workspace.WEIGHTS)
+    key = digest([weights, contents, source_digest(*DETECTING_SOURCE)])
+    return workspace.state("detections") / f"{key}.safetensors"
+
+
+def _found_by_each(predictors: Sequence[Predictor], view: str, dataset: Dataset) -> list[Found]:
+    photos = DecodedPhotos(dataset, predictors[0].size, workspace.state("decoded")).resized()
+    if view in WORSENED:
+        photos = (
+            p._replace(pixels=worsened(p.pixels, *WORSENED[view], i)) for i, p in enumerate(photos)
+        )
+    # They take turns, so that each photo is made once and soon let go.
+    shared = zip(predictors, tee(photos, len(predictors)), strict=True)
+    by_photo = list(zip(*(predictor.detect(own) for predictor, own in shared), strict=True))
+    return list(map(Found.of, zip(*by_photo, strict=True)))
+
+
+@task(cache_policy=NO_CACHE, task_run_name="detect with {job.run.name} and others")
+def detect_together(job: Job, stores: Mapping[str, Path], views: Views) -> None:
+    with job.on_this_worker():
+        predictors = [load_run(workspace.RUNS / name, declared_modules) for name in stores]
+        found = {view: _found_by_each(predictors, view, own) for view, own in views.items()}
+        for index, store in enumerate(stores.values()):
+            save_found(store, {view: each[index] for view, each in found.items()})
+
+
+def _detect_all(runs: Sequence[Run], views: Mapping[str, Views], params: Params) -> None:
+    """`views` is by the runs' tags."""
+    stores = {run.name: _store_of(run, views[run.tag]) for run in runs}
+    pending = [run for run in runs if not stores[run.name].exists()]
+    tasks: list[tuple[Run, dict[str, Any]]] = [
+        # Quoted, or Prefect would search every box for futures.
+        (team[0], {"stores": {r.name: stores[r.name] for r in team}, "views": quote(views[tag])})
+        for tag in views
+        for team in batched((r for r in pending if r.tag == tag), RUNS_TOGETHER, strict=False)
+    ]
+    if len(pending) > FEW_RUNS:
+        with worker_pool(pending, params.compute) as (pool, _, jobs):
+            started = [pool.submit(detect_together, {"job": jobs[r.name]} | t) for r, t in tasks]
+            for future in started:
+                future.result()
+    else:
+        for run, arguments in tasks:
+            detect_together(Job(run, None), **arguments)
+    for name, store in stores.items():
+        shutil.copyfile(store, workspace.DETECTIONS / f"{name}.safetensors")
 
 
 @task(cache_policy=NO_CACHE)
@@ -91,13 +131,15 @@ def detect() -> None:
     prepare_process()
     params, runs, folds = load_params(), load_runs(), load_arrangements()
     workspace.DETECTIONS.mkdir(parents=True, exist_ok=True)
+    leaky = [load_leaky_arrangement()] if params.evaluate.leakage else []
     with _external(params) as external:
-        for fold in folds + ([load_leaky_arrangement()] if params.evaluate.leakage else []):
-            views = views_of([fold], params.evaluate.conditions, external)
-            # Quoted, or Prefect would search every box for futures.
-            photos: Any = quote({view: own.dataset for view, (own,) in views.items()})
-            for run in runs:
-                if run["tag"] == fold.tag:
-                    detect_with(run["name"], photos)
+        views = {
+            fold.tag: {
+                view: own.dataset
+                for view, (own,) in views_of([fold], params.evaluate.conditions, external).items()
+            }
+            for fold in folds + leaky
+        }
+        _detect_all(list(runs_to_train(params, tuned={})), views, params)
     time_models(quote(runs), quote(folds[0].test))  # type: ignore[call-overload]
     say(f"Stored the detections of {len(runs)} runs, and timed each model.")
