@@ -18,7 +18,7 @@ from railfast.data.splitting.split_files import load_split
 from railfast.evaluation.alarms import resolved_budget
 from railfast.evaluation.metrics import Scores
 from railfast.evaluation.resampling import RESAMPLES, ScoredSet
-from railfast.evaluation.study import StudyScorer, examples
+from railfast.evaluation.study import SeedScores, StudyScorer, examples, inflation
 from railfast.evaluation.summary import size_edges
 from railfast.models.catalogue import SCRATCH, Variant
 from railfast.provenance import provenance
@@ -44,15 +44,15 @@ def _facts(model: str, runs: Runs) -> dict[str, Any]:
     }
 
 
-def _leakage(runs: Runs, honest: Mapping[str, Mapping[str, Any]]) -> list[dict[str, Any]]:
-    scorer, rows = StudyScorer(views_of([load_leaky_arrangement()], False, None), None), []
-    for model, seeds in scorer.score_models(_files(runs)).items():
-        row, leaky = {"model": model, "runs": _facts(model, runs)["runs"]}, scorer.summarise(seeds)
-        for key in Scores._fields:
-            ours, theirs = honest[model][f"whole_{key}"], leaky[f"whole_{key}"]
-            row |= {key: ours, f"leaky_{key}": theirs, f"{key}_inflation": theirs - ours}
-        rows.append(row)
-    return rows
+def _leakage(
+    runs: Runs, honest: StudyScorer, scored: Mapping[str, Sequence[SeedScores]]
+) -> list[dict[str, Any]]:
+    scorer = StudyScorer(views_of([load_leaky_arrangement()], False, None), None)
+    return [
+        {"model": model, "runs": _facts(model, runs)["runs"]}
+        | inflation((honest, scored[model]), (scorer, seeds))
+        for model, seeds in scorer.score_models(_files(runs)).items()
+    ]
 
 
 def _about_data(params: Params, scorer: StudyScorer, first_training: Any) -> dict[str, Any]:
@@ -109,7 +109,7 @@ def evaluate() -> None:
         "models": list(rows.values()),
         **scorer.verdicts(variants, scored),
         "external_notes": outside.get("notes", []),
-        "leakage": _leakage(leaky, rows) if leaky else [],
+        "leakage": _leakage(leaky, scorer, scored) if leaky else [],
         "examples": examples(variants, scored, on_validation),
     }
     write_record(workspace.SCORES, scores)

@@ -5,7 +5,7 @@ from scipy import stats
 from benchmarks.calibration import SCENARIOS, has_verdict, simulated_table
 from railfast.evaluation.contrasts import Contrast, comparisons, factorial_effects
 from railfast.evaluation.summary import summarise_resamples
-from railfast.evaluation.verdicts import judge
+from railfast.evaluation.verdicts import judge, unpaired_reach
 from railfast.models.catalogue import PAPER1, PAPER2, find_variant
 
 PAIR = [Contrast("new", "base", {"new": 1, "base": -1})]
@@ -26,6 +26,23 @@ def test_where_only_seeds_vary_the_interval_is_the_paired_t_tests():
     (row,) = judge(PAIR, {"new": table(new), "base": table(base)}, groups=50)
     expected = stats.ttest_rel(new, base).confidence_interval()
     assert (row["low"], row["high"]) == pytest.approx(expected)
+
+
+def test_an_unpaired_gap_is_covered_whichever_noise_dominates():
+    rng, trials = np.random.default_rng(0), 400
+    for seed_noise, photo_noise in ((0.03, 0.001), (0.001, 0.03), (0.02, 0.02)):
+        misses = 0
+        for _ in range(trials):
+            honest, leaky = (
+                table(
+                    rng.normal(rng.normal(0, k * photo_noise), k * seed_noise, 5), k * photo_noise
+                )
+                for k in (1, 0.3)
+            )
+            gap = leaky[:, 0].mean() - honest[:, 0].mean()
+            misses += abs(gap) > unpaired_reach((honest, 80), (leaky, 140))
+        assert 0.005 < misses / trials < 0.08
+    assert unpaired_reach((table([0.9]), 80), (table([0.1]), 140)) is None
 
 
 def test_one_seed_gives_no_verdict_however_large_the_gap():

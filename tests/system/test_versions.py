@@ -7,9 +7,13 @@ import pytest
 from helpers import railfast
 from studies import SMALL, commit, edit, mlflow_runs, repro, results, run, stages_run, weights
 
+from flows.support.inputs import load_arrangements
+from railfast import load
+from railfast.data.detections import Found, load_found
 from railfast.data.ingest.convert import convert
 from railfast.data.sample.scene import draw_sample
 from railfast.errors import RailfastError
+from railfast.shipping.export import resized
 
 pytestmark = pytest.mark.slow
 
@@ -51,16 +55,30 @@ def test_folds_leakage_and_an_external_set_reach_the_report(study, sample, tmp_p
     others = draw_sample(tmp_path / "drawn", 8, seed=1)
     convert(replace(others, synthetic=False), "coco", tmp_path / "outside")
     params = SMALL.replace("conditions: false", "external: ../outside, leakage: [yolox-nano]")
-    params = params.replace("seeds: 2", "seeds: 1").replace("epochs: 4", "epochs: 1")
+    params = params.replace("seeds: 2", "seeds: 6").replace("epochs: 4", "epochs: 1")
     (study / "params.yaml").write_text(params + "split: {folds: 2}")
     assert "on 1,000 resamples of 27 test photos" in repro(study)
 
     for table in ("leakage", "external", "conditions"):
         assert list(pd.read_csv(study / f"reports/tables/{table}.csv").model) == ["yolox-nano"]
-    (leaky,) = (own for own in mlflow_runs(study) if "leaky" in own.data.tags)
-    assert "leaky" in leaky.info.run_name
+    (row,) = pd.read_csv(study / "reports/tables/leakage.csv").itertuples()
+    assert row.map50_inflation_low <= row.leaky_map50 - row.map50 <= row.map50_inflation_high
+    leaky = [own.info.run_name for own in mlflow_runs(study) if "leaky" in own.data.tags]
+    assert len(leaky) == 6 and all("leaky" in name for name in leaky)
     with pytest.raises(RailfastError, match="leakage experiment"):
         railfast("export", study / "data/runs/yolox-nano-seed0-leaky", "--format=onnx", "--out=x")
+
+
+def test_runs_that_detect_together_on_workers_find_what_each_would_alone(study, monkeypatch):
+    edit(study / "params.yaml", "seeds: 2", "seeds: 17")
+    repro(study, "detect")
+    monkeypatch.chdir(study)
+    (fold,) = load_arrangements()
+    for seed in (0, 7, 16):
+        name = f"yolox-nano-seed{seed}"
+        alone = Found.of(load(f"data/runs/{name}").detect(resized(fold.test, 64)))
+        stored = load_found(study / f"data/detections/{name}.safetensors", "test")
+        assert len(stored.scores) and stored.scores == pytest.approx(alone.scores, abs=1e-5)
 
 
 def test_a_champion_gives_way_only_to_a_better_model_within_the_limits(study):

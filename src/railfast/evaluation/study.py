@@ -14,7 +14,7 @@ from railfast.evaluation.matching import match
 from railfast.evaluation.metrics import Scores, resampled_scores
 from railfast.evaluation.mistakes import Mistakes, disagreements
 from railfast.evaluation.resampling import ScoredSet
-from railfast.evaluation.verdicts import judge
+from railfast.evaluation.verdicts import judge, unpaired_reach
 from railfast.models.catalogue import Variant
 from railfast.parallel import map_threads
 
@@ -108,6 +108,22 @@ class StudyScorer:
             "conditions": conditions,
             "external": judge(pairs, on("external"), external.labelled_groups) if external else [],
         }
+
+
+def inflation(*ways: tuple[StudyScorer, Sequence[SeedScores]]) -> dict[str, float | None]:
+    """One model's scores the honest way, then the leaky way, and the gap with its interval."""
+    row: dict[str, float | None] = {}
+    for metric, key in enumerate(Scores._fields):
+        sides = [
+            (np.array([seed.resampled["test"][metric] for seed in seeds]), s.test.labelled_groups)
+            for s, seeds in ways
+        ]
+        honest, leaky = (float(scores[:, 0].mean()) for scores, _ in sides)
+        gap, reach = leaky - honest, unpaired_reach(*sides)
+        row |= {key: honest, f"leaky_{key}": leaky, f"{key}_inflation": gap}
+        row[f"{key}_inflation_low"] = None if reach is None else max(gap - reach, -1)
+        row[f"{key}_inflation_high"] = None if reach is None else min(gap + reach, 1)
+    return row
 
 
 def examples(

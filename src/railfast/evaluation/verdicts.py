@@ -4,7 +4,7 @@ docs/statistics.md gives the reasoning, and benchmarks/calibration.py checks the
 """
 
 from collections.abc import Mapping, Sequence
-from math import inf, sqrt
+from math import hypot, inf, sqrt
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -78,6 +78,17 @@ def _measure(contrast: Contrast, scores: Resampled, groups: int) -> tuple[float,
     # Both the seeds' spread and the resamples' hold that luck. It is counted once.
     photos = max(0, of_mean - min(luck, training) / seeds)
     return float(whole.mean()), Noise(training, luck, photos, freedom, seeds, groups)
+
+
+def unpaired_reach(*sides: tuple[np.ndarray, int]) -> float | None:
+    """Half the 95% interval of a gap between scores that share no training and no test set.
+
+    Each side is (seeds, 1 + resamples), with its number of test groups.
+    """
+    alone = Contrast("", "", {"": 1})
+    noises = (_measure(alone, {"": scores}, groups)[1] for scores, groups in sides)
+    reach = hypot(*(noise.half_width(TABLE_ERROR_RATE) for noise in noises))
+    return reach if reach < inf else None
 
 
 def _remedy(difference: float, noise: Noise, error_rate: float) -> str:

@@ -40,8 +40,9 @@ def _range(heading: str, key: str, show: Callable[[float], str]) -> Column:
     return heading, lambda row: "{} ({} to {})".format(*map(show, ends(row)))
 
 
-def interval(row: Row) -> str:
-    return "none" if row["low"] is None else f"{signed(row['low'])} to {signed(row['high'])}"
+def interval(row: Row, prefix: str = "") -> str:
+    low, high = row[f"{prefix}low"], row[f"{prefix}high"]
+    return "none" if low is None else f"{signed(low)} to {signed(high)}"
 
 
 MODEL: Column = "Model", labelled
@@ -230,12 +231,13 @@ def _leakage(scores: Scores) -> Iterator[Table]:
             _share(f"{METRIC_NAMES[key]}, split first", key),
             _share("Augmented first (leaky)", f"leaky_{key}"),
             ("Inflation", lambda row: signed(row[f"{key}_inflation"])),
+            ("95% interval", lambda row: interval(row, f"{key}_inflation_")),
         ]
 
     note = (
         "Leaky runs augment every photo and then split the files at random, so their test photos "
         "have copies in training. They are in no other table, and cannot be exported or released. "
-        "The two ways have different test photos, so part of the gap is chance."
+        "Each interval covers both ways' seeds and test photos."
     )
     columns = (MODEL, *both_ways("map50"), *both_ways("map50_95"))
     yield Table(
