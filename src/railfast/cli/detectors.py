@@ -17,12 +17,12 @@ from railfast.cli.options import (
 def models(classes: Annotated[int, typer.Option(min=1)] = 5, as_json: AsJson = False) -> None:
     """List the models, with their parameters and their GFLOPs at 640 px."""
     from railfast.models.catalogue import VARIANTS
-    from railfast.models.registry import build_model, count_gflops
+    from railfast.models.registry import count_gflops, outline_of
     from railfast.reporting.tables import Table
 
     rows: list[dict[str, Any]] = []
     for name in VARIANTS:
-        model = build_model(name, classes)
+        model = outline_of(name, classes)
         gflops = round(count_gflops(model, 640), 2)
         rows.append({"name": name, "params": model.count_parameters(), "gflops": gflops})
     columns = {"Model": "{0[name]}", "Parameters": "{0[params]:,}", "GFLOPs": "{0[gflops]:.2f}"}

@@ -44,6 +44,14 @@ def build_model(variant: Variant | str, classes: int, *, seed: int = 0) -> Detec
     return model
 
 
+def outline_of(name: str, classes: int) -> Detector:
+    """For counting: shapes without values, unless the model sorts or selects by them."""
+    variant = find_variant(name)
+    needs_values = variant.base == "faster-rcnn" or "dhsa" in variant.modules
+    with torch.device("cpu" if needs_values else "meta"):
+        return build_model(variant, classes)
+
+
 def count_gflops(model: Detector, size: int) -> float:
     """Twice the multiply-adds of convolutions and matrix products, for one square image."""
     image = torch.zeros(1, 3, size, size, device=next(model.parameters()).device)
