@@ -3,12 +3,15 @@
 The file named on the command line is made once they can be triggered.
 """
 
+import asyncio
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import yaml
-from prefect import serve
 from prefect.deployments.runner import EntrypointType
+from prefect.exceptions import TerminationSignal
+from prefect.runner import Runner
 from prefect.utilities.importtools import import_object
 
 POLL_SECONDS = 3
@@ -27,7 +30,9 @@ if __name__ == "__main__":
         )
         for entry in entries
     ]
+    runner = Runner(limit=1, query_seconds=POLL_SECONDS, prefetch_seconds=POLL_SECONDS)
     for deployment in deployments:
-        deployment.apply()
+        runner.add_deployment(deployment)
     Path(sys.argv[1]).touch()
-    serve(*deployments, limit=1, query_seconds=POLL_SECONDS, prefetch_seconds=POLL_SECONDS)
+    with suppress(KeyboardInterrupt, TerminationSignal):
+        asyncio.run(runner.start())

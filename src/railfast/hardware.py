@@ -7,10 +7,9 @@ import platform
 from functools import cache
 from pathlib import Path
 
-import cv2
 import torch
 
-from railfast.parallel import core_count
+from railfast.parallel import core_count, leave_threads_to_us
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _MADV_HUGEPAGE = -1, -3, 14
 HEAP_BYTES = 2 * 10**9
@@ -57,7 +56,7 @@ def prepare_process(threads: int | None = None) -> None:
     """Set this process up to compute on `threads` cores; on all of them by default."""
     torch.set_num_threads(threads or core_count())
     torch.set_flush_denormal(True)
-    cv2.setNumThreads(1)
+    leave_threads_to_us()
     if platform.libc_ver()[0] == "glibc":
         _keep_a_heap_of_huge_pages()
 

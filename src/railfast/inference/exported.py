@@ -47,6 +47,8 @@ def _openvino_network(callers: int, graph: bytes, weights: bytes) -> Network:
             own.request = compiled.create_infer_request()
         return tuple(own.request.infer(squares, share_inputs=True).values())
 
+    if callers > 1:  # it can deadlock if two threads make its first call
+        network(np.zeros(compiled.input().shape, np.uint8))
     return network
 
 

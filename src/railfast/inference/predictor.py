@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import batched, chain, islice
+from itertools import batched, chain
 from os import PathLike
 from typing import IO, Any, NamedTuple
 
@@ -74,10 +74,7 @@ class Predictor:
         if self.network_for and source.length >= MANY_FRAMES and not tile:
             shared = replace(self, network=self.network_for(core_count()))
             work = partial(shared._results_of, confidence=confidence, tile=tile)
-            # The first goes alone: OpenVINO can deadlock if two threads make its first call.
-            done: Iterator[list[Result]] = chain(
-                map(work, islice(batches, 1)), map_threads(work, batches, ahead=2)
-            )
+            done = map_threads(work, batches, ahead=2)
         else:
             done = (self._results_of(batch, confidence, tile) for batch in batches)
         return chain.from_iterable(done)

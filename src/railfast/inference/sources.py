@@ -89,7 +89,6 @@ def _photos(files: Mapping[str, Any]) -> Source:
 
     def frames(size: int | None) -> Iterator[Frame]:
         if size and len(files) > 1:
-            cv2.setNumThreads(1)  # the photos are already shared out among threads
             return map_threads(partial(read, size), files)
         return map(partial(read, size), files)  # at full size, one photo at a time is plenty
 

@@ -143,7 +143,6 @@ class Signatures:
     """Those of many photos, by any name. They wait on disk, to spare memory."""
 
     def __init__(self) -> None:
-        cv2.setNumThreads(1)  # the photos are already shared out among threads
         self._folder = TemporaryDirectory(prefix="railfast-")
 
     def close(self) -> None:

@@ -11,6 +11,8 @@ def _unsort(x: Tensor, order: Tensor, dim: int) -> Tensor:
 
 def _order(x: Tensor, dim: int) -> Tensor:
     """Ascending along `dim`. Ties keep their order."""
+    if torch.jit.is_tracing():  # the exporter refuses `stable`, but ONNX's TopK is stable anyway
+        return x.sort(dim).indices
     if not x.is_cpu or x.dtype == torch.float64:
         return x.argsort(dim=dim, stable=True)
     # NumPy sorts integers several times as fast: each value's bits, in order, above its position.
@@ -21,7 +23,7 @@ def _order(x: Tensor, dim: int) -> Tensor:
 
 
 def _sort(x: Tensor, dim: int) -> tuple[Tensor, Tensor]:
-    if torch.jit.is_tracing():  # the exporter refuses `stable`, but ONNX's TopK is stable anyway
+    if torch.jit.is_tracing():  # OpenVINO miscompiles a gather from a slice
         values, order = x.sort(dim)
         return values, order
     return x.gather(dim, order := _order(x, dim)), order
@@ -57,7 +59,7 @@ class DHSA(nn.Module):
     def _attend_by_rank(self, expanded: Tensor) -> Tensor:
         """(batch, 5 C, pixels) to (batch, C, pixels), with pixels binned by the rank of V."""
         parts = expanded.unflatten(1, (5, -1))
-        _, order = _sort(parts[:, 4], 2)
+        order = _order(parts[:, 4], 2)
         ranked = parts.gather(-1, order.unsqueeze(1).expand_as(parts))
         pixel_count = ranked.shape[-1]
         q1, k1, q2, k2, v = F.pad(ranked, (0, -pixel_count % self.bins)).unbind(1)

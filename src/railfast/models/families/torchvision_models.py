@@ -94,7 +94,7 @@ class FasterRCNN(Detector):
         maps = self.net.backbone(self.normalise(images))
         proposals, _ = self.net.rpn(listed, maps)
         pooled = heads.box_roi_pool(maps, proposals, listed.image_sizes)
-        if torch.jit.is_tracing():
+        if torch.jit.is_tracing():  # with the scales that the call above has worked out
             pooled = _pooled_from_every_level(heads.box_roi_pool, maps, proposals)
         logits, deltas = heads.box_predictor(heads.box_head(pooled))
         boxes = heads.box_coder.decode(deltas, proposals)[:, 1:]
