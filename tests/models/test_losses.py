@@ -134,3 +134,13 @@ def test_task_aligned_assignment_and_its_loss(seed):
 
     expected = {name: BATCH * total / max(target_sum, 1) for name, total in totals.items()}
     torch.testing.assert_close(YOLO11.compute_loss(output, targets), expected, rtol=1e-4, atol=1e-5)
+
+
+@pytest.mark.parametrize("log_scale", [-7.0, 7.0])
+def test_a_yolov3_box_far_too_small_or_large_is_still_pulled_back(log_scale):
+    model, scale = build_model("yolov4-tiny", CLASSES), torch.tensor(log_scale, requires_grad=True)
+    wanted, half = torch.tensor([30.0, 40, 90, 60]), 15 * scale.exp()
+    found = torch.stack([60 - half, 50 - half, 60 + half, 50 + half])
+    (1 - model.fit(found, wanted)).backward()
+    assert scale.grad * math.copysign(1, log_scale) > 1
+    assert model.fit(wanted, wanted) == pytest.approx(1)

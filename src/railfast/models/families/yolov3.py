@@ -1,5 +1,7 @@
 """YOLOv3 (Redmon and Farhadi, 2018) and YOLOv4-tiny (Wang, Bochkovskiy and Liao, 2021)."""
 
+import math
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -7,12 +9,13 @@ from torch import Tensor, nn
 from railfast.models.blocks.conv import LeakyConv, upsample
 from railfast.models.blocks.csp import Residual
 from railfast.models.blocks.pan import PerLevel, Stages
-from railfast.models.boxes import Overlap, complete_iou, generalised_iou
+from railfast.models.boxes import EPSILON, Overlap, complete_iou, generalised_iou
 from railfast.models.detector import HeadOutput, Targets
 from railfast.models.families.anchored import AnchoredDetector, AnchorHead
 from railfast.models.losses import anchors
 
 TINY_ANCHORS = (((10, 14), (23, 27), (37, 58)), ((81, 82), (135, 169), (344, 319)))
+FREE_RATIO = 2
 GAINS = anchors.Gains(box=0.05, found=5.0, named=1.0, size=416)
 
 
@@ -24,11 +27,17 @@ class BestAnchorDetector(AnchoredDetector):
     def offsets_and_scales(self, head: HeadOutput) -> tuple[Tensor, Tensor]:
         return head.box[..., :2].sigmoid() - 0.5, head.box[..., 2:4].clamp(max=10).exp()
 
+    def fit(self, found: Tensor, wanted: Tensor) -> Tensor:
+        """Overlap, less a penalty on sides that are far out: it cannot regrow a collapsed box."""
+        sides = [(box[..., 2:] - box[..., :2]).clamp(min=EPSILON).log() for box in (found, wanted)]
+        excess = ((sides[0] - sides[1]).abs() - math.log(FREE_RATIO)).relu()
+        return self.overlap(found, wanted) - excess.square().mean(-1)
+
     def compute_loss(self, output: anchors.Anchored, targets: Targets) -> dict[str, Tensor]:
         boxes, _ = self.decode(output)
         positives = anchors.assign_best_shape(output, targets)
         excused = anchors.overlaps_a_box(boxes, targets)
-        return anchors.anchor_loss(boxes, output.head, positives, self.overlap, GAINS, excused)
+        return anchors.anchor_loss(boxes, output.head, positives, self.fit, GAINS, excused)
 
 
 def _darknet_stage(width: int, repeats: int) -> nn.Module:
