@@ -73,6 +73,8 @@ def weights_file(run: Path) -> Path:
             "safetensors: docs/training.md has the command."
         )
     path = run if run.suffix == ".safetensors" else run / WEIGHTS
+    if path == run and not path.exists():
+        raise RailfastError(f"{run} does not exist. Correct the path.")
     if not path.is_file():
         raise RailfastError(
             f"{run} is not a finished run: there is no {path.name}. Give the --out folder of "
