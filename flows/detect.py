@@ -43,6 +43,13 @@ FEW_RUNS = 16  # would not repay the start of workers
 Views = Mapping[str, Dataset]
 
 
+class Team:
+    """Where some runs' detections go, and the photos they share. No dataclass, as `Job` is none."""
+
+    def __init__(self, stores: Mapping[str, Path], views: Views) -> None:
+        self.stores, self.views = stores, views
+
+
 def _store_of(run: Run, views: Views) -> Path:
     contents = {view: [photo.digest for photo in own.photos] for view, own in views.items()}
     weights = file_digest(workspace.RUNS / run.name / workspace.WEIGHTS)
@@ -63,11 +70,11 @@ def _found_by_each(predictors: Sequence[Predictor], view: str, dataset: Dataset)
 
 
 @task(cache_policy=NO_CACHE, task_run_name="detect with {job.run.name} and others")
-def detect_together(job: Job, stores: Mapping[str, Path], views: Views) -> None:
+def detect_together(job: Job, team: Team) -> None:
     with job.on_this_worker():
-        predictors = [load_run(workspace.RUNS / name, declared_modules) for name in stores]
-        found = {view: _found_by_each(predictors, view, own) for view, own in views.items()}
-        for index, store in enumerate(stores.values()):
+        predictors = [load_run(workspace.RUNS / name, declared_modules) for name in team.stores]
+        found = {view: _found_by_each(predictors, view, own) for view, own in team.views.items()}
+        for index, store in enumerate(team.stores.values()):
             save_found(store, {view: each[index] for view, each in found.items()})
 
 
@@ -75,20 +82,19 @@ def _detect_all(runs: Sequence[Run], views: Mapping[str, Views], params: Params)
     """`views` is by the runs' tags."""
     stores = {run.name: _store_of(run, views[run.tag]) for run in runs}
     pending = [run for run in runs if not stores[run.name].exists()]
-    tasks: list[tuple[Run, dict[str, Any]]] = [
-        # Quoted, or Prefect would search every box for futures.
-        (team[0], {"stores": {r.name: stores[r.name] for r in team}, "views": quote(views[tag])})
+    teams = [
+        (members[0], Team({run.name: stores[run.name] for run in members}, views[tag]))
         for tag in views
-        for team in batched((r for r in pending if r.tag == tag), RUNS_TOGETHER, strict=False)
+        for members in batched((r for r in pending if r.tag == tag), RUNS_TOGETHER, strict=False)
     ]
     if len(pending) > FEW_RUNS:
         with worker_pool(pending, params.compute) as (pool, _, jobs):
-            started = [pool.submit(detect_together, {"job": jobs[r.name]} | t) for r, t in tasks]
-            for future in started:
+            tasks = ({"job": jobs[first.name], "team": team} for first, team in teams)
+            for future in [pool.submit(detect_together, given) for given in tasks]:
                 future.result()
     else:
-        for run, arguments in tasks:
-            detect_together(Job(run, None), **arguments)
+        for first, team in teams:
+            detect_together(Job(first, None), team)
     for name, store in stores.items():
         shutil.copyfile(store, workspace.DETECTIONS / f"{name}.safetensors")
 

@@ -4,6 +4,8 @@ import signal
 from contextlib import suppress
 
 import pytest
+from distributed import Client
+from helpers import free_port
 from studies import SMALL, commit, new_study, repro, start
 
 
@@ -42,3 +44,19 @@ def background():
         with suppress(ProcessLookupError):
             os.killpg(process.pid, signal.SIGTERM)
         process.communicate(timeout=90)
+
+
+@pytest.fixture
+def cluster(tmp_path, background):
+    """A Dask scheduler's address, and its two workers."""
+    port = free_port()
+    address, quiet = f"tcp://127.0.0.1:{port}", ("--host=127.0.0.1", "--no-dashboard")
+    background(
+        tmp_path, "dask", "scheduler", f"--port={port}", "--dashboard-address=127.0.0.1:0", *quiet
+    )
+    # Our runs are shorter than a worker's imports, so both must be ready for them to overlap.
+    ready = ("--nthreads=1", "--no-nanny", "--preload=flows.train")
+    workers = [background("/", "dask", "worker", address, *ready, *quiet) for _ in range(2)]
+    with Client(address, timeout=120) as client:
+        client.wait_for_workers(2, timeout=120)
+    return address, workers

@@ -2,7 +2,6 @@ import os
 import signal
 
 import pytest
-from distributed import Client
 from helpers import free_port, wait_until, write
 from studies import edit, mlflow_runs, output_of, repro, results, run, start, weights
 
@@ -49,17 +48,8 @@ def test_a_failing_variant_is_named_and_only_it_is_trained_again(untrained):
     assert "4 runs, 2 to train" in repro(untrained, "train", DIVISOR="1")
 
 
-def test_a_cluster_that_loses_a_worker_gives_the_serial_results(untrained, finished, background):
-    port = free_port()
-    address, quiet = f"tcp://127.0.0.1:{port}", ("--host=127.0.0.1", "--no-dashboard")
-    background(
-        untrained, "dask", "scheduler", f"--port={port}", "--dashboard-address=127.0.0.1:0", *quiet
-    )
-    # These runs are shorter than a worker's imports, so both must be ready for them to overlap.
-    ready = ("--nthreads=1", "--no-nanny", "--preload=flows.train")
-    workers = [background("/", "dask", "worker", address, *ready, *quiet) for _ in range(2)]
-    with Client(address, timeout=120) as client:
-        client.wait_for_workers(2, timeout=120)
+def test_a_cluster_that_loses_a_worker_gives_the_serial_results(untrained, finished, cluster):
+    address, workers = cluster
     edit(untrained / "params.yaml", "threads: 1", f"threads: 1, scheduler: '{address}'")
     process = start(untrained, "dvc", "repro")
     checkpoints = ".railfast/runs/*/checkpoint.*"

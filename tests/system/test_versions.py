@@ -4,6 +4,7 @@ from io import StringIO
 
 import pandas as pd
 import pytest
+from distributed import Client
 from helpers import railfast
 from studies import SMALL, commit, edit, mlflow_runs, repro, results, run, stages_run, weights
 
@@ -69,12 +70,16 @@ def test_folds_leakage_and_an_external_set_reach_the_report(study, sample, tmp_p
         railfast("export", study / "data/runs/yolox-nano-seed0-leaky", "--format=onnx", "--out=x")
 
 
-def test_runs_that_detect_together_on_workers_find_what_each_would_alone(study, monkeypatch):
-    edit(study / "params.yaml", "seeds: 2", "seeds: 17")
+def test_a_cluster_shares_runs_out_and_finds_what_each_would_alone(study, cluster, monkeypatch):
+    edit(study / "params.yaml", "seeds: 2", "seeds: 19")
+    edit(study / "params.yaml", "threads: 1", f"threads: 1, scheduler: '{cluster[0]}'")
     repro(study, "detect")
+    with Client(cluster[0]) as client:
+        done = client.run(lambda dask_worker: dask_worker.state.executed_count)
+    assert min(done.values()) >= 5
     monkeypatch.chdir(study)
     (fold,) = load_arrangements()
-    for seed in (0, 7, 16):
+    for seed in (2, 9, 18):
         name = f"yolox-nano-seed{seed}"
         alone = Found.of(load(f"data/runs/{name}").detect(resized(fold.test, 64)))
         stored = load_found(study / f"data/detections/{name}.safetensors", "test")
