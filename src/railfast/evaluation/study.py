@@ -14,7 +14,7 @@ from railfast.evaluation.matching import match
 from railfast.evaluation.metrics import Scores, resampled_scores
 from railfast.evaluation.mistakes import Mistakes, disagreements
 from railfast.evaluation.resampling import ScoredSet
-from railfast.evaluation.verdicts import judge, unpaired_reach
+from railfast.evaluation.verdicts import interval_around, judge, unpaired_reach
 from railfast.models.catalogue import Variant
 from railfast.parallel import map_threads
 
@@ -119,10 +119,10 @@ def inflation(*ways: tuple[StudyScorer, Sequence[SeedScores]]) -> dict[str, floa
             for s, seeds in ways
         ]
         honest, leaky = (float(scores[:, 0].mean()) for scores, _ in sides)
-        gap, reach = leaky - honest, unpaired_reach(*sides)
+        gap = leaky - honest
+        ends = interval_around(gap, unpaired_reach(*sides))
         row |= {key: honest, f"leaky_{key}": leaky, f"{key}_inflation": gap}
-        row[f"{key}_inflation_low"] = None if reach is None else max(gap - reach, -1)
-        row[f"{key}_inflation_high"] = None if reach is None else min(gap + reach, 1)
+        row |= {f"{key}_inflation_{end}": value for end, value in ends.items()}
     return row
 
 

@@ -80,6 +80,16 @@ def _measure(contrast: Contrast, scores: Resampled, groups: int) -> tuple[float,
     return float(whole.mean()), Noise(training, luck, photos, freedom, seeds, groups)
 
 
+def interval_around(difference: float, reach: float | None) -> dict[str, float | None]:
+    """It ends where scores do, and has no ends if the noise is unknown."""
+    if reach is None:
+        return {"low": None, "high": None}
+    return {
+        "low": max(difference - reach, -LARGEST_DIFFERENCE),
+        "high": min(difference + reach, LARGEST_DIFFERENCE),
+    }
+
+
 def unpaired_reach(*sides: tuple[np.ndarray, int]) -> float | None:
     """Half the 95% interval of a gap between scores that share no training and no test set.
 
@@ -121,15 +131,14 @@ def judge(
     for contrast in contrasts:
         difference, noise = _measure(contrast, scores, groups)
         reach = noise.half_width(error_rate)
-        settled, bounded = abs(difference) > reach > 0, reach < inf
+        settled = abs(difference) > reach > 0
         detectable = noise.detectable(error_rate)
         rows.append(
             {
                 "model": contrast.name,
                 "against": contrast.against,
                 "difference": difference,
-                "low": max(difference - reach, -LARGEST_DIFFERENCE) if bounded else None,
-                "high": min(difference + reach, LARGEST_DIFFERENCE) if bounded else None,
+                **interval_around(difference, reach if reach < inf else None),
                 "verdict": ("better" if difference > 0 else "worse") if settled else "inconclusive",
                 "detectable": detectable if detectable < LARGEST_DIFFERENCE else None,
                 "to_settle": _remedy(difference, noise, error_rate) if not settled else "",
