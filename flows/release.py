@@ -39,7 +39,8 @@ def release() -> None:
     prepare_process()
     params, scores, runs = load_params(), read_record(workspace.SCORES), load_runs()
     if params.release.format == "none":
-        workspace.RELEASE.mkdir(exist_ok=True)
+        # DVC would warn of an empty folder.
+        write_text(workspace.RELEASE / "none.txt", "release.format is none in params.yaml.\n")
         say(_summary(scores, workspace.RUNS / "RUN"))
         return
     export, passed_over = choose(

@@ -3,7 +3,7 @@ import pytest
 from scipy import stats
 
 from benchmarks.calibration import SCENARIOS, has_verdict, simulated_table
-from railfast.evaluation.contrasts import Contrast, comparisons, factorial_effects
+from railfast.evaluation.contrasts import Contrast, comparisons, interactions, main_effects
 from railfast.evaluation.summary import summarise_resamples
 from railfast.evaluation.verdicts import judge, unpaired_reach
 from railfast.models.catalogue import PAPER1, PAPER2, find_variant
@@ -95,11 +95,21 @@ def test_a_factorial_recovers_planted_effects():
 
     family = variants(PAPER2)
     scores = {variant.name: table([score(variant.modules)] * 2) for variant in family}
-    effects = {r["model"]: r["difference"] for r in judge([*factorial_effects(family)], scores, 9)}
+    rows = judge([*main_effects(family), *interactions(family)], scores, 9)
+    effects = {row["model"]: row["difference"] for row in rows}
     assert len(effects) == 7
     nonzero = {name: size for name, size in effects.items() if abs(size) > 1e-9}
     assert nonzero == pytest.approx({"dhsa": 0.04, "bra": 0.01, "ppa": 0.01, "bra × ppa": 0.01})
-    assert not list(factorial_effects(variants(PAPER1)))  # its four schemes are a ladder
+
+
+def test_a_ladder_has_effects_only_where_two_models_differ_in_one_module():
+    family = variants(PAPER1)
+    assert {effect.name: effect.weights for effect in main_effects(family)} == {
+        "neck_ca": {"yolox-nano-ca-asff": 1, "yolox-nano-bca-asff": -1},
+        "asff": {"yolox-nano-ca-asff": 1, "yolox-nano-ca": -1},
+    }
+    assert not list(interactions(family))
+    assert not list(main_effects(variants(["yolo11n", "yolo11n-dhsa", "yolo11n-bra"])))
 
 
 def test_fifty_seeds_take_the_place_of_fifty_resamples():

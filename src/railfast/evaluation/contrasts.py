@@ -11,7 +11,7 @@ from railfast.models.catalogue import Variant
 
 class Contrast(NamedTuple):
     name: str
-    against: str  # empty for a factorial effect
+    against: str  # empty for a module's effect or an interaction
     weights: dict[str, float]  # by model
     family: tuple[str, ...] = ()  # models with one base, whose seeds vary alike
 
@@ -35,14 +35,29 @@ def comparisons(variants: Sequence[Variant]) -> Iterator[Contrast]:
             yield Contrast(name, base, {name: 1, base: -1}, names)
 
 
-def factorial_effects(family: Sequence[Variant]) -> Iterator[Contrast]:
-    """If every combination is there: each module's main effect, then the interactions."""
+def main_effects(family: Sequence[Variant]) -> Iterator[Contrast]:
+    """Each module's mean effect over the pairs of models that differ in it alone."""
+    names = {frozenset(variant.modules): variant.name for variant in family}
+    for label in {label: None for variant in family for label in variant.modules}:
+        pairs = {
+            name: without
+            for held, name in names.items()
+            if label in held and (without := names.get(held - {label}))
+        }
+        if set(pairs.values()) - {family[0].name}:  # or it would repeat a comparison with the base
+            share = 1 / len(pairs)
+            weights = dict.fromkeys(pairs, share) | dict.fromkeys(pairs.values(), -share)
+            yield Contrast(label, "", weights, tuple(names.values()))
+
+
+def interactions(family: Sequence[Variant]) -> Iterator[Contrast]:
+    """Only where every combination of the modules is there."""
     factors = [label for label in family[-1].modules if label not in family[0].modules]
     present = {frozenset(variant.modules) for variant in family}
     complete = all(set(family[0].modules) <= held <= set(family[-1].modules) for held in present)
     if len(factors) < 2 or not complete or not len(family) == len(present) == 2 ** len(factors):
         return
-    for count in range(1, len(factors) + 1):
+    for count in range(2, len(factors) + 1):
         for chosen in combinations(factors, count):
             weights = {
                 v.name: 2 / len(family) * prod(1 if f in v.modules else -1 for f in chosen)

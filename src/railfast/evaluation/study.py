@@ -92,20 +92,33 @@ class StudyScorer:
             }
 
         pairs, groups = list(contrasts.comparisons(variants)), self.test.labelled_groups
-        effects = {
-            family[0].name: judge(list(contrasts.factorial_effects(family)), on("test"), groups)
-            for family in contrasts.families(variants)
+        families = {family[0].name: family for family in contrasts.families(variants)}
+        modules = {
+            base: effects
+            for base, family in families.items()
+            if (effects := list(contrasts.main_effects(family)))
         }
-        conditions = {
-            name: judge(pairs, on(*views), groups, tables=len(CONDITIONS))
+        worsened = {
+            name: on(*views)
             for name in CONDITIONS
             if set(views := [f"{name}-{strength}" for strength in STRENGTHS]) <= self.views.keys()
         }
+
+        def in_conditions(compared: Sequence[contrasts.Contrast]) -> dict[str, Any]:
+            return {
+                name: judge(compared, scores, groups, tables=len(worsened))
+                for name, scores in worsened.items()
+            }
+
         external = self.pooled.get("external")
         return {
             "comparisons": judge(pairs, on("test"), groups),
-            "effects": {base: rows for base, rows in effects.items() if rows},
-            "conditions": conditions,
+            "effects": {
+                base: judge([*own, *contrasts.interactions(families[base])], on("test"), groups)
+                for base, own in modules.items()
+            },
+            "conditions": in_conditions(pairs),
+            "condition_effects": {base: in_conditions(own) for base, own in modules.items()},
             "external": judge(pairs, on("external"), external.labelled_groups) if external else [],
         }
 

@@ -148,7 +148,7 @@ def _ablations(scores: Scores) -> Iterator[Table]:
         yield Table(f"ablation-{base.name}", f"Ablation of {base.name}", members, columns, note)
         if effects := scores["effects"].get(base.name):
             module: Column = "Module or interaction", itemgetter("model")
-            title = f"Each module's effect on {base.name}, averaged over the others"
+            title = f"Each module's effect on {base.name}, from the models that differ in it alone"
             yield _verdicts(f"effects-{base.name}", title, effects, scores, module)
 
 
@@ -201,6 +201,13 @@ def _inspection(scores: Scores) -> Iterator[Table]:
     yield Table("sizes", "Scores by object size", rows, columns, note.format(*scores["size_edges"]))
 
 
+def _by_condition(
+    name: str, title: str, verdicts: Mapping[str, Sequence[Row]], scores: Scores, *more: Column
+) -> Table:
+    rows = [{"condition": c, **row} for c, own in verdicts.items() for row in own]
+    return _verdicts(name, title, rows, scores, ("Condition", itemgetter("condition")), *more)
+
+
 def _robustness(scores: Scores) -> Iterator[Table]:
     whole, metric = f"whole_{scores['metric']}", METRIC_NAMES[scores["metric"]]
     if scores["conditions"]:
@@ -213,11 +220,12 @@ def _robustness(scores: Scores) -> Iterator[Table]:
         note = f"{metric} on test photos changed by simulation. Each strength doubles the last."
         columns = (MODEL, _share("Clear", "clear"), *worse)
         yield Table("conditions", "Scores in simulated bad conditions", rows, columns, note)
-        rows = [{"condition": c, **row} for c, own in scores["conditions"].items() for row in own]
         title = "Differences in simulated conditions, averaged over their strengths"
-        yield _verdicts(
-            "condition-verdicts", title, rows, scores, ("Condition", itemgetter("condition"))
-        )
+        yield _by_condition("condition-verdicts", title, scores["conditions"], scores)
+        for base, effects in scores.get("condition_effects", {}).items():
+            title = f"Each module's effect on {base} in simulated conditions"
+            module: Column = "Module", itemgetter("model")
+            yield _by_condition(f"condition-effects-{base}", title, effects, scores, module)
     if notes := scores["external_notes"]:
         rows = [{"model": row["model"], **row["views"]["external"]} for row in scores["models"]]
         yield Table("external", "The external dataset", rows, (MODEL, *ACCURACY), " ".join(notes))
