@@ -53,6 +53,19 @@ def _with_legend(axes: Axes) -> Axes:
     return axes
 
 
+def _cut_off_wide_intervals(axes: Axes, rows: Sequence[Row]) -> None:
+    """One that dwarfs the others would make them unreadable, so it ends in arrows."""
+    ends = 100 * np.array([(row["low"], row["high"]) for row in rows], float)
+    usual = np.median(np.abs(ends).max(1))
+    edge = max(2 * usual, *(150 * abs(row["difference"]) for row in rows))
+    beyond = np.argwhere(ends * (-1, 1) > edge)
+    for position, side in beyond:
+        point, colour = (-edge, edge)[side], VERDICT_COLOURS[rows[position]["verdict"]]
+        axes.plot(point, position, "<>"[side], color=colour, clip_on=False)
+    if len(beyond):
+        axes.set_xlim(-edge, edge)
+
+
 def forest(scores: Scores) -> Axes:
     rows = scores["comparisons"]
     label = f"Difference in {METRIC_NAMES[scores['metric']]}, points"
@@ -65,6 +78,7 @@ def forest(scores: Scores) -> Axes:
         fill = "white" if row["verdict"] == "inconclusive" else colour
         point = 100 * row["difference"], position
         axes.errorbar(*point, xerr=reach, fmt="o", capsize=3, color=colour, mfc=fill)
+    _cut_off_wide_intervals(axes, rows)
     axes.axvline(0, color="black", linewidth=0.8)
     axes.set_yticks(
         range(len(rows)), [f"{names[r['model']]}\nvs {names[r['against']]}" for r in rows]

@@ -54,7 +54,10 @@ def _charts(
 ) -> dict[str, list[Embedded]]:
     with matplotlib.rc_context(figures.STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        caption = "Differences with their 95% intervals. An open point is inconclusive"
+        caption = (
+            "Differences with their 95% intervals. An open point is inconclusive, and an arrow "
+            "marks an interval that goes on"
+        )
         groups = {
             "forest": [("forest", caption, figures.forest(scores))]
             if scores["comparisons"]

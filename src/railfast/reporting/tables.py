@@ -103,4 +103,4 @@ def per_cent(fraction: float | None) -> str:
 
 
 def signed(fraction: float) -> str:
-    return f"{100 * fraction:+.1f}".replace("-", "−")
+    return f"{100 * fraction:+z.1f}".replace("-", "−")
