@@ -97,7 +97,7 @@ def train() -> None:
         copy_run(run, workspace.RUNS / run.name, _folder(run))
     pending, recipe = [run for run in runs if not is_finished(_folder(run))], runs[0].recipe
     say(
-        f"Study '{params.study}'{' on synthetic data' * runs[0].data.val.synthetic}: "
+        f"Study based on '{params.study}'{', on synthetic data' * runs[0].data.val.synthetic}: "
         f"{len(runs)} runs, {len(pending)} to train. {recipe.epochs} epochs at {recipe.size} px "
         f"on {params.compute.scheduler or describe_hardware(pick_device())}."
     )
