@@ -22,9 +22,9 @@ def _on_differences(scores: Scores) -> Iterator[str]:
     elif open_rows:
         sizes = [row["detectable"] for row in open_rows if row["detectable"]]
         reach = (
-            f": this study could detect {per_cent(min(sizes))} points of {metric} at best"
+            f": these would need {per_cent(min(sizes))} points of {metric} or more to show reliably"
             if sizes
-            else ": this study is too small to detect any"
+            else ": this study is too small to settle these"
         )
         yield (
             f"{len(open_rows)} of {len(rows)} differences may be noise{reach}. "
