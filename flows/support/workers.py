@@ -15,7 +15,7 @@ from prefect.task_runners import ProcessPoolTaskRunner, TaskRunner
 from railfast.config import ComputeSettings
 from railfast.errors import RailfastError
 from railfast.hardware import gpu_names, prepare_process
-from railfast.startup import collect_garbage_seldom
+from railfast.startup import collect_garbage_seldom, compact_heap_in_new_processes
 from railfast.storage import source_digest
 from railfast.training.planning import share_cores
 from railfast.training.runs import TRAINING_SOURCE, Run
@@ -64,6 +64,7 @@ def _start_worker(gpus: Any) -> None:
 
 
 def _local_runner(workers: int) -> TaskRunner[Any]:
+    compact_heap_in_new_processes()
     gpus = multiprocessing.get_context("spawn").SimpleQueue() if gpu_names() else None
     for name in islice(cycle(gpu_names()), workers):
         gpus.put(name)  # type: ignore[union-attr]

@@ -133,7 +133,10 @@ def test_mistakes_are_explained(arguments, message, run, yolo_folder):
         railfast(*(word.format(data=yolo_folder, run=run) for word in arguments.split()))
 
 
-def test_a_mistake_ends_the_process_with_one_line():
+@pytest.mark.parametrize("words", ["audit nowhere", "train yolo11n --data nowhere --out run"])
+def test_a_mistake_ends_the_process_with_one_line(words, monkeypatch):
+    monkeypatch.delenv("GLIBC_TUNABLES", raising=False)  # so that `train` restarts itself
     program = "from railfast.cli.main import main; main()"
-    done = subprocess.run([sys.executable, "-c", program, "audit", "nowhere"], capture_output=True)
+    done = subprocess.run([sys.executable, "-c", program, *words.split()], capture_output=True)
     assert (done.returncode, done.stdout, len(done.stderr.splitlines())) == (1, b"", 1)
+    assert b"nowhere" in done.stderr

@@ -1,9 +1,12 @@
 """The entry point."""
 
+import os
+import sys
+
 import typer
 
 from railfast.cli import datasets, detectors, scoring, services, shipping, study
-from railfast.startup import entry_point
+from railfast.startup import compact_heap_in_new_processes, entry_point
 
 app = typer.Typer(
     help="Train, compare and run railway fastener-defect detectors. "
@@ -34,5 +37,7 @@ for command in (
 
 
 def main() -> None:
+    if sys.argv[1:2] == ["train"] and compact_heap_in_new_processes():
+        os.execv(sys.executable, sys.orig_argv)
     with entry_point():
         app()
