@@ -6,7 +6,7 @@ split: {folds: 3}
 augment: {copies: 0, mosaic: 0, scale: 0.2}
 tune: {trials: 0}
 train:
-  models: [yolo11n, railfast-n, yolov10n]
+  models: [yolo11n, railfast-n, yolov10n, yolov4-tiny, yolov7-tiny, yolox-tiny]
   seeds: 3
   size: 96
   epochs: 26
